@@ -1,0 +1,197 @@
+"""Least squares for a block of genes at once, each with its own weights and missing values.
+
+Genes run along the last axis of every array. Where all genes share their weights that axis has length 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebayes._typing import BoolArray, FloatArray
+from ebayes.stats._expression import Block
+from ebayes.stats.linear._model import Clusters, LinearModel
+
+#: Genes whose normal equations are worse conditioned than this get an eigendecomposition, which reveals their rank.
+_CHOLESKY_CONDITION = 1e6
+_RANK_CONDITION = 1e11
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The least-squares fits of a block of genes."""
+
+    model: LinearModel
+    #: Samples x genes (or x 1): the weights in effect, 0 where a value is missing.
+    weights: FloatArray
+    #: Samples x genes, in the units of the values. Meaningless where the weight is 0.
+    residuals: FloatArray
+    #: The unweighted mean of each gene's observed values.
+    mean: FloatArray
+    #: The weighted (and, with blocks, whitened) residual sum of squares, and its degrees of freedom.
+    sum_squares: FloatArray
+    df: FloatArray
+    #: Contrasts x genes, NaN where a gene cannot estimate a contrast.
+    estimate: FloatArray
+    #: Dimensions x contrasts x genes (or x 1): the unscaled covariance of the estimates is this times itself.
+    contrast_root: FloatArray
+    #: Dimensions x dimensions x genes (or x 1): the same for the coefficients of the model's basis.
+    root: FloatArray
+
+    @property
+    def variance(self) -> FloatArray:
+        """Each gene's residual variance; NaN without degrees of freedom."""
+        return self.sum_squares / np.where(self.df > 0, self.df, np.nan)
+
+    def leverage(self) -> FloatArray:
+        """Samples x genes (or x 1): the hat values, of a model without correlated blocks."""
+        basis, clusters, level_share = self.model.basis, self.model.clusters, 0.0
+        if clusters is not None:
+            level_share = _reciprocal(clusters.members @ self.weights)[clusters.codes]
+        squares = np.zeros(self.weights.shape)
+        for direction in self.root:
+            along = basis @ direction
+            if clusters is not None:
+                along -= (clusters.members @ (self.weights * along))[clusters.codes] * level_share
+            squares += along * along
+        return self.weights * (squares + level_share)
+
+
+@dataclass(frozen=True)
+class _Precision:
+    """The inverse covariance of each gene's samples, as `(diag(weights) - sum over clusters of shrink u u') / scale`.
+
+    With a correlation, u is the root of the weights. With swept-out levels it is the weights themselves.
+    """
+
+    weights: FloatArray
+    clusters: Clusters
+    u: FloatArray
+    shrink: FloatArray
+    scale: float
+
+    @classmethod
+    def of(cls, weights: FloatArray, clusters: Clusters) -> "_Precision":
+        if (rho := clusters.correlation) is None:
+            return cls(weights, clusters, weights, _reciprocal(clusters.members @ weights), 1.0)
+        size = clusters.members @ (weights > 0).astype(float)
+        return cls(weights, clusters, np.sqrt(weights), rho / (1 + (np.maximum(size, 1) - 1) * rho), 1 - rho)
+
+    def cluster_part(self, values: FloatArray) -> FloatArray:
+        return (self.shrink * (self.clusters.members @ (self.u * values)))[self.clusters.codes]
+
+    def times(self, values: FloatArray) -> FloatArray:
+        return (self.weights * values - self.u * self.cluster_part(values)) / self.scale
+
+    def gram(self, basis: FloatArray) -> FloatArray:
+        sums = np.array([self.clusters.members @ (self.u * column[:, None]) for column in basis.T])
+        between = np.einsum("icg,jcg->ijg", sums * self.shrink, sums)
+        return (_weighted_gram(basis, self.weights) - between) / self.scale
+
+
+def solve(model: LinearModel, block: Block) -> Solution:
+    """Fit `model` to each gene of `block`, on the values that are observed and have a positive weight."""
+    values, weights, mean = _prepared(block, centre=model.shift is not None)
+    basis, clusters = model.basis, model.clusters
+    precision = None if clusters is None else _Precision.of(weights, clusters)
+    unweighted = block.weights is None and weights.shape[1] == 1 and weights.min() > 0
+
+    if precision is not None:
+        root, null = inverse_root(precision.gram(basis), weights.max(axis=0))
+        projection = basis.T @ precision.times(values)
+    elif unweighted:
+        root, null = np.eye(basis.shape[1])[:, :, None], None
+        projection = basis.T @ values
+    else:
+        root, null = inverse_root(_weighted_gram(basis, weights), weights.max(axis=0))
+        projection = basis.T @ (weights * values)
+    effects = multiply(root, projection)
+    coefficients = multiply(root.transpose(1, 0, 2), effects)
+    residuals = np.subtract(values, basis @ coefficients, out=values)
+
+    rank = np.count_nonzero(root.any(axis=1), axis=0)
+    if precision is None:
+        weighted = residuals if unweighted else weights * residuals
+    elif precision.clusters.correlation is None:
+        residuals -= precision.cluster_part(residuals)
+        weighted, rank = weights * residuals, rank + np.count_nonzero(precision.shrink, axis=0)
+    else:
+        weighted = precision.times(residuals)
+    sum_squares = np.einsum("sg,sg->g", weighted, residuals)
+    # A perfect fit leaves rounding error, which would pass for a tiny variance.
+    rounding = 1e-22 * np.einsum("ig,ig->g", effects, effects) + 1e-28 * mean**2 * weights.sum(axis=0)
+    sum_squares[~(sum_squares > rounding)] = 0
+
+    estimate = model.contrasts.T @ coefficients
+    if model.shift is not None and model.shift.any():
+        estimate += model.shift[:, None] * mean
+    if null is not None:
+        outside = np.linalg.norm(model.contrasts.T @ null, axis=0)
+        estimable = outside <= 1e-6 * np.linalg.norm(model.contrasts, axis=0)[:, None]
+        estimate = np.where(estimable, estimate, np.nan)
+    df = np.broadcast_to(np.count_nonzero(weights, axis=0) - rank, mean.shape).astype(float)
+    return Solution(model, weights, residuals, mean, sum_squares, df, estimate, model.contrasts.T @ root, root)
+
+
+def _prepared(block: Block, *, centre: bool) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A copy of the values with 0 for missing ones, the weights with 0 there too, and each gene's mean.
+
+    Centring keeps the digits of a small variance around a large mean.
+    """
+    values = block.values
+    weights = np.ones((len(values), 1)) if block.weights is None else np.fmax(block.weights, 0)
+    mean = np.full(len(values), 1 / len(values)) @ values
+    if not np.isnan(mean).any():
+        return values - mean if centre else values.copy(), weights, mean
+    observed: BoolArray = ~np.isnan(values)
+    filled, present = np.fmax(values, 0) + np.fmin(values, 0), observed.astype(float)
+    count = present.sum(axis=0)
+    mean = filled.sum(axis=0) * _reciprocal(count)
+    if centre:
+        filled -= present * mean
+    return filled, present if block.weights is None else weights * present, np.where(count > 0, mean, np.nan)
+
+
+def _weighted_gram(basis: FloatArray, weights: FloatArray) -> FloatArray:
+    """Each gene's basis' W basis: a matrix product of the weights with the pairwise products of the columns."""
+    if weights.shape[1] == 1:
+        return (basis.T @ (basis * weights))[:, :, None]
+    size = basis.shape[1]
+    gram = np.empty((size, size, weights.shape[1]))
+    for i in range(size):
+        gram[i:, i] = gram[i, i:] = (basis[:, i:] * basis[:, i : i + 1]).T @ weights
+    return gram
+
+
+def inverse_root(gram: FloatArray, scale: FloatArray) -> tuple[FloatArray, FloatArray | None]:
+    """For each gene a matrix R with R'R a generalised inverse of its Gram matrix, whose eigenvalues are about `scale`.
+
+    Rows of R beyond a gene's rank are zero. The second result holds the directions that each gene cannot estimate in
+    those rows, and is None if every gene has full rank.
+    """
+    size = len(gram)
+    lower, root = np.zeros_like(gram), np.zeros_like(gram)
+    with np.errstate(all="ignore"):
+        for j in range(size):
+            column = gram[j:, j] - np.einsum("ikg,kg->ig", lower[j:, :j], lower[j, :j])
+            root[j, j] = 1 / np.sqrt(column[0])
+            lower[j:, j] = column * root[j, j]
+            root[j, :j] = np.einsum("kg,kig->ig", lower[j, :j], root[:j, :j]) * -root[j, j]
+        doubtful = np.flatnonzero(~(scale * np.einsum("ijg,ijg->g", root, root) < _CHOLESKY_CONDITION))
+    if not len(doubtful):
+        return root, None
+    eigenvalues, vectors = np.linalg.eigh(gram[:, :, doubtful].transpose(2, 0, 1))
+    determined = (eigenvalues * _RANK_CONDITION > scale[doubtful, None]) & (scale[doubtful, None] > 0)
+    null = np.zeros_like(gram)
+    root[:, :, doubtful] = (vectors * np.sqrt(_reciprocal(eigenvalues * determined))[:, None]).T
+    null[:, :, doubtful] = (vectors * ~determined[:, None]).T
+    return root, null
+
+
+def multiply(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
+    """Each gene's matrix (or the one that they share) times its vector."""
+    return matrices[:, :, 0] @ vectors if matrices.shape[2] == 1 else np.einsum("ijg,jg->ig", matrices, vectors)
+
+
+def _reciprocal(values: FloatArray) -> FloatArray:
+    """1 / values, and 0 where they are 0."""
+    return 1 / np.where(values > 0, values, np.inf)
