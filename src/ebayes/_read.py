@@ -1,0 +1,3 @@
+"""Read expression tables and sample sheets."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Seeded simulators that return the truth."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The share of true null hypotheses."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The mathematics of factors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The mathematics of gene_sets."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The mathematics of normalize."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The mathematics of patterns."""
+
+__all__: list[str] = []

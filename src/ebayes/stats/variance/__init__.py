@@ -1,0 +1,3 @@
+"""The mathematics of variance."""
+
+__all__: list[str] = []
