@@ -58,7 +58,7 @@ def _local_fdr_mean(ascending: FloatArray) -> float:
 
 def _smoothed_tail(ascending: FloatArray) -> float:
     share_above = 1 - ascending.searchsorted(_THRESHOLDS) / len(ascending)
-    return _last_spline_weights() @ (share_above / (1 - _THRESHOLDS))
+    return float(_last_spline_weights() @ (share_above / (1 - _THRESHOLDS)))
 
 
 @cache
