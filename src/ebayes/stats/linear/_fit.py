@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block, Expression
-from ebayes.stats.linear._model import LinearModel
+from ebayes.stats.linear._model import LinearModel, check_samples
 from ebayes.stats.linear._solver import Solution, inverse_root, multiply, solve
 
 
@@ -64,9 +64,7 @@ def fit_linear(
     [[3.0]]
     """
     expression = Expression.of(values, weights)
-    if expression.n_samples != len(model.basis):
-        msg = f"The values have {expression.n_samples} samples (rows), but the design has {len(model.basis)}."
-        raise ValueError(msg)
+    check_samples(expression.n_samples, design=model.basis)
     per_gene = expression.map_genes(partial(_fit_block, model=model, covariance=covariance, solver=solver))
     return LinearFit(**per_gene, joint_df=model.n_joint)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -32,6 +33,12 @@ class Clusters:
         from scipy.sparse import csr_array
 
         return csr_array((np.ones(len(self.codes)), (self.codes, np.arange(len(self.codes)))))
+
+    def members_times(self, column: FloatArray) -> csr_array:
+        """Clusters x samples: multiplying by it sums within clusters, with the samples weighted by `column`."""
+        weighted = copy(self.members)
+        weighted.data = column[weighted.indices]
+        return weighted
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,9 @@ def linear_model(
     1
     """
     design = np.asarray(design, dtype=float)
+    if design.ndim != 2 or not np.isfinite(design).all():
+        msg = f"The design must be a matrix of samples x columns without missing values; its shape is {design.shape}."
+        raise ValueError(msg)
     space = column_space(design)
     single, together = (_as_columns(matrix, design.shape[1]) for matrix in (contrasts, joint))
     if not space.estimable(np.hstack([single, together])).all():
@@ -109,6 +119,14 @@ def linear_model(
             basis = orthonormal(basis - levels @ (levels.T @ basis / levels.sum(axis=0)[:, None]), scale=1e3)
             clusters = Clusters(levels.argmax(axis=1), None)
     return LinearModel(basis, basis.T @ over_samples, jointly.shape[1], shift, clusters)
+
+
+def check_samples(n_samples: int, **per_sample: FloatArray) -> None:
+    """Refuse arguments that do not have one row for each sample."""
+    for name, array in per_sample.items():
+        if len(array) != n_samples:
+            msg = f"The values have {n_samples} samples (rows), but `{name}` has {len(array)}."
+            raise ValueError(msg)
 
 
 def _as_columns(contrasts: ArrayLike | None, n_columns: int) -> FloatArray:

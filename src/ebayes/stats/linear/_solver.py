@@ -44,7 +44,7 @@ class Solution:
 
     def leverage(self) -> FloatArray:
         """Samples x genes (or x 1): the hat values, of a model without correlated blocks."""
-        basis, clusters, level_share = self.model.basis, self.model.clusters, 0.0
+        basis, clusters, level_share = self.model.basis, self.model.clusters, np.zeros(1)
         if clusters is not None:
             level_share = _reciprocal(clusters.members @ self.weights)[clusters.codes]
         squares = np.zeros(self.weights.shape)
@@ -82,8 +82,12 @@ class _Precision:
     def times(self, values: FloatArray) -> FloatArray:
         return (self.weights * values - self.u * self.cluster_part(values)) / self.scale
 
+    def sum_squares(self, values: FloatArray) -> FloatArray:
+        sums = self.clusters.members @ (self.u * values)
+        return (_sum_squares(values, self.weights) - _sum_squares(sums, self.shrink)) / self.scale
+
     def gram(self, basis: FloatArray) -> FloatArray:
-        sums = np.array([self.clusters.members @ (self.u * column[:, None]) for column in basis.T])
+        sums = np.array([self.clusters.members_times(column) @ self.u for column in basis.T])
         between = np.einsum("icg,jcg->ijg", sums * self.shrink, sums)
         return (_weighted_gram(basis, self.weights) - between) / self.scale
 
@@ -93,30 +97,30 @@ def solve(model: LinearModel, block: Block) -> Solution:
     values, weights, mean = _prepared(block, centre=model.shift is not None)
     basis, clusters = model.basis, model.clusters
     precision = None if clusters is None else _Precision.of(weights, clusters)
-    unweighted = block.weights is None and weights.shape[1] == 1 and weights.min() > 0
+    shared = weights.shape[1] == 1
+    unweighted = block.weights is None and shared and weights.min() > 0
 
     if precision is not None:
         root, null = inverse_root(precision.gram(basis), weights.max(axis=0))
-        projection = basis.T @ precision.times(values)
+        projection = precision.times(basis).T @ values if shared else basis.T @ precision.times(values)
     elif unweighted:
         root, null = np.eye(basis.shape[1])[:, :, None], None
         projection = basis.T @ values
     else:
         root, null = inverse_root(_weighted_gram(basis, weights), weights.max(axis=0))
-        projection = basis.T @ (weights * values)
+        projection = (weights * basis).T @ values if shared else basis.T @ (weights * values)
     effects = multiply(root, projection)
     coefficients = multiply(root.transpose(1, 0, 2), effects)
     residuals = np.subtract(values, basis @ coefficients, out=values)
 
     rank = np.count_nonzero(root.any(axis=1), axis=0)
     if precision is None:
-        weighted = residuals if unweighted else weights * residuals
+        sum_squares = _sum_squares(residuals, None if unweighted else weights)
     elif precision.clusters.correlation is None:
         residuals -= precision.cluster_part(residuals)
-        weighted, rank = weights * residuals, rank + np.count_nonzero(precision.shrink, axis=0)
+        sum_squares, rank = _sum_squares(residuals, weights), rank + np.count_nonzero(precision.shrink, axis=0)
     else:
-        weighted = precision.times(residuals)
-    sum_squares = np.einsum("sg,sg->g", weighted, residuals)
+        sum_squares = precision.sum_squares(residuals)
     # A perfect fit leaves rounding error, which would pass for a tiny variance.
     rounding = 1e-22 * np.einsum("ig,ig->g", effects, effects) + 1e-28 * mean**2 * weights.sum(axis=0)
     sum_squares[~(sum_squares > rounding)] = 0
@@ -149,6 +153,12 @@ def _prepared(block: Block, *, centre: bool) -> tuple[FloatArray, FloatArray, Fl
     if centre:
         filled -= present * mean
     return filled, present if block.weights is None else weights * present, np.where(count > 0, mean, np.nan)
+
+
+def _sum_squares(values: FloatArray, weights: FloatArray | None) -> FloatArray:
+    if weights is None:
+        return np.einsum("sg,sg->g", values, values)
+    return np.einsum("sg,sg,sg->g", weights, values, values)
 
 
 def _weighted_gram(basis: FloatArray, weights: FloatArray) -> FloatArray:

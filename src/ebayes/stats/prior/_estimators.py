@@ -83,7 +83,7 @@ def _spline_trend(z: FloatArray, x: FloatArray | None, used: BoolArray) -> tuple
     if x is None or np.ptp(x[used]) == 0:
         return np.full(len(used), z.mean()), 1
     ascending = np.sort(x[used])
-    n_knots = min(3 + (len(z) >= 30), 1 + np.count_nonzero(np.diff(ascending)))
+    n_knots = min(3 + (len(z) >= 30), 1 + int(np.count_nonzero(np.diff(ascending))))
     knots = np.unique(np.quantile(ascending, np.linspace(0, 1, n_knots)))
     basis = natural_spline_basis(x, knots)
     return basis @ np.linalg.lstsq(basis[used], z)[0], len(knots)
