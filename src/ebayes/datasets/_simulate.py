@@ -133,7 +133,8 @@ def simulated_cells(
     sample_rates *= _mean_one(generator, 0.15, sample_rates.shape)
     n_present = max(1, round(len(donor) * (1 - share_absent)))
 
-    blocks, labels, truth = [], [], {}
+    blocks, labels = [], []
+    truth: dict[str, FloatArray] = {}
     for code, name in enumerate(types):
         effect = _plant(generator, n_genes, share_planted, log2fc)
         truth |= {f"planted_{name}": effect != 0, f"true_log2fc_{name}": effect}

@@ -1,3 +1,0 @@
-"""Read expression tables and sample sheets."""
-
-__all__: list[str] = []
