@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block, Expression, Total
@@ -63,9 +64,9 @@ def self_contained_test(
     """Test whether each set's genes change on average, whatever the other genes do.
 
     It is the t-test of the set's mean standardised expression: the limit of the rotation test (Wu et al. 2010) that
-    limma calls fry. Each gene is standardised by its moderated variance *under the null hypothesis*, effect included.
-    No rotation of the effect and the residuals changes that variance, so for normal data and a given prior the test is
-    exact, however the genes are correlated. With missing values or weights that differ by gene it is approximate.
+    limma calls fry. Each gene is standardised by its posterior standard deviation. That is estimated from the residuals
+    and not from the effect, so it shrinks them more, and they are scaled up by the amount that this is expected to
+    cost. A set of one gene gets its ordinary t-test.
 
     Parameters
     ----------
@@ -94,12 +95,13 @@ def self_contained_test(
         fit = fit_linear(expression, model)
         squeezed = squeeze_variances(fit.variance, fit.df)
         prior = squeezed.prior_variance, squeezed.prior_df
-    effect, sums, size, df = expression.map_genes(
+    effect, inflation, sums, size, df = expression.map_genes(
         partial(_sum_standardised, model=model),
         as_signs(sets, expression.n_genes),
         *(np.broadcast_to(np.asarray(part, dtype=float), expression.n_genes) for part in prior),
     )
-    se = np.linalg.norm(sums, axis=1)
+    # A lone gene's standardisation cancels, and needs no correction.
+    se = np.linalg.norm(sums, axis=1) / np.sqrt(np.where(size == 1, inflation, 1))
     t, df = effect / np.where(se > 1e-10 * size, se, np.nan), df / np.where(size > 0, size, np.nan)
     return SetTest(size.astype(int), t, df, t_two_sided(t, df))
 
@@ -110,13 +112,31 @@ def _sum_standardised(
     solution = solve_with_structural_zeros(model, block)
     unscaled_se = np.linalg.norm(solution.contrast_root[:, 0], axis=0)
     effect = solution.estimate[0] / np.where(unscaled_se > 0, unscaled_se, np.nan)
-    own_share = (solution.df + 1) / (solution.df + 1 + prior_df)
-    own_variance = (solution.sum_squares + effect**2) / (solution.df + 1)
-    null_variance = own_share * own_variance + np.where(prior_df > 0, (1 - own_share) * prior_variance, 0)
-    usable = (solution.variance > 0) & (null_variance > 0)
-    null_sd = np.sqrt(np.where(usable, null_variance, np.nan))
-    lengths = np.where(usable, np.sqrt(solution.variance) / null_sd, 0)
-    return Total(signs.T @ np.where(usable, effect / null_sd, 0)), *_sums_over_sets(solution, signs, lengths)
+    usable = (solution.variance > 0) & ~np.isnan(effect)
+    df, variance = np.where(usable, solution.df, 1), np.where(usable, solution.variance, 1)
+    effect, own_share = np.where(usable, effect, 0), np.where(usable, df / (df + prior_df), 1)
+    from_prior = np.where(own_share < 1, (1 - own_share) * prior_variance, 0)
+    posterior, from_all = from_prior + own_share * variance, own_share * (variance + effect**2 / df)
+    inflation = usable * effect_inflation(from_all / (from_all + from_prior), df)
+    return (
+        Total(signs.T @ (effect / np.sqrt(posterior))),
+        Total(abs(signs).T @ inflation),
+        *_sums_over_sets(solution, signs, np.sqrt(inflation * variance / posterior)),
+    )
+
+
+def effect_inflation(share: FloatArray, df: FloatArray) -> FloatArray:
+    """The mean square of a gene's standardised effect over that of its standardised residuals, under the null.
+
+    Both means are over all rotations of the effect and the `df` residuals. The effect's part B of their sum of squares
+    S is then Beta(1/2, df/2), and the posterior variance is proportional to 1 - share B, where `share` is
+    S / (S + prior df x prior variance). The result is df E[B / (1 - share B)] / E[(1 - B) / (1 - share B)].
+    """
+    # Without a prior the mean may be infinite. SciPy's function overflows at large df, where the excess falls as 1 / df.
+    share, capped = np.minimum(share, 0.99), np.minimum(df, 100)
+    of_effect = special.hyp2f1(1, 1.5, (capped + 3) / 2, share) / (capped + 1)
+    of_residual = (1 - (1 - share) * of_effect) / capped
+    return 1 + (of_effect / of_residual - 1) * capped / df
 
 
 def _sums_over_sets(solution: Solution, signs: Any, lengths: FloatArray) -> tuple[Total, ...]:

@@ -30,7 +30,7 @@ def normalize_quantiles(values: ArrayLike | Expression) -> FloatArray:
     expression = Expression.of(values)
     # A gene that was never measured must not change the grid, and through it the other genes.
     n_points = np.count_nonzero(expression.map_genes(lambda block: ~np.isnan(block.values).all(axis=0)))
-    total, n_samples = expression.map_samples(partial(_sum_quantiles, n_points=n_points))
+    total, n_samples = expression.map_samples(partial(_sum_quantiles, n_points=int(n_points)))
     return expression.map_samples(partial(_replace_by_quantiles, target=total / max(n_samples, 1)))
 
 

@@ -65,7 +65,7 @@ def fit_normexp(intensities: ArrayLike) -> Normexp:
     lowest_sd = (x.mean() - x[0]) / len(x)
     origin = max(x[len(x) // 20], x[x.searchsorted(x[0], "right")])
     unit = max(np.sqrt(np.mean((x[x < origin] - origin) ** 2)), lowest_sd)
-    bounds = [(None, None), (np.log(lowest_sd / unit), np.log(10 * (x[-1] - x[0]) / unit))]
+    bounds = [(-np.inf, np.inf), (np.log(lowest_sd / unit), np.log(10 * (x[-1] - x[0]) / unit))]
     x = (x - origin) / unit
     best = minimize(
         _objective, [0.0, 0.0], args=(x,), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-9, options={"ftol": 1e-14}
