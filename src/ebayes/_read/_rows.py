@@ -25,7 +25,8 @@ Row: TypeAlias = tuple[int, list[str]]
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 #: How many rows, and at most about how many characters, are looked at for the header and the delimiter.
 HEAD_ROWS, HEAD_CHARACTERS = 200, 50_000
-CELLS_PER_BLOCK = 200_000
+#: With genes in columns one row can hold a million cells.
+CELLS_PER_BLOCK, MIN_ROWS = 200_000, 8
 USE_PANDAS = "read it with pandas and pass the DataFrame"
 
 
@@ -49,7 +50,8 @@ def read_rows(path: Path, label: str, encoding: str, row_names: Collection[str] 
     else:
         delimiter, rows = _text_rows(_lines(path, label, encoding), label)
     rows = (row for row in rows if any(map(str.strip, row[1])) and not _is_comment(row[1]))
-    head = list(islice(rows, HEAD_ROWS))
+    head = list(islice(rows, MIN_ROWS))
+    head += islice(rows, min(HEAD_ROWS, CELLS_PER_BLOCK // len(head[-1][1])) if head else 0)
     start = _find_header(head, label, row_names)
     body = head[start + 1 :]
     width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
@@ -177,5 +179,5 @@ def _blocks(rows: Iterable[Row], width: int, label: str) -> Iterator[np.ndarray]
         return cells[:width]
 
     complete = (checked(*row) for row in rows)
-    while block := list(islice(complete, max(HEAD_ROWS // 10, CELLS_PER_BLOCK // width))):
+    while block := list(islice(complete, max(MIN_ROWS, CELLS_PER_BLOCK // width))):
         yield np.array(block, dtype=object)
