@@ -1,3 +1,6 @@
-"""The mathematics of factors."""
+"""Hidden factors that make genes move together."""
 
-__all__: list[str] = []
+from ebayes.stats.factors._estimate import estimate_factors
+from ebayes.stats.factors._factors import Factors
+
+__all__ = ["Factors", "estimate_factors"]
