@@ -1,0 +1,239 @@
+"""Fit the mixture over patterns, and give each gene its posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ebayes._messages import ConvergenceWarning, warn
+from ebayes._typing import BoolArray, FloatArray, IntArray
+from ebayes.stats._multiple import posterior_qvalues
+from ebayes.stats.patterns._evidence import Evidence, Parameters
+from ebayes.stats.patterns._likelihood import Likelihood, Maximum, maximise
+from ebayes.stats.patterns._partitions import PatternSet
+from ebayes.stats.prior._squeeze import MIN_GENES
+
+Criterion: TypeAlias = Literal["bic", "aic", "hq"]
+
+MAX_CLUSTERS = 20
+#: Genes x patterns x clusters: 2 GB, or 60,000 genes with the 4,140 patterns of 8 conditions.
+MAX_POSTERIORS = 250_000_000
+
+
+@dataclass(frozen=True)
+class PatternModel:
+    """All that it takes to give a gene its posterior.
+
+    Examples
+    --------
+    >>> from ebayes.stats import all_patterns
+    >>> PatternModel("LNN", all_patterns(2), [{"mu0": 7, "sigma2": 0.1, "tau2": 1}], np.array([[0.9, 0.1]])).n_clusters
+    1
+    """
+
+    family: str
+    patterns: PatternSet = field(repr=False)
+    #: The parameters of each gene cluster.
+    parameters: Sequence[Parameters]
+    #: Clusters x patterns.
+    proportions: FloatArray = field(repr=False)
+    #: What is estimated before the mixture: the variance prior of LNNMV, or the null and effects of `moderated`.
+    shared: Mapping[str, FloatArray] = field(default_factory=dict, repr=False)
+
+    @property
+    def n_clusters(self) -> int:
+        """The number of gene clusters."""
+        return len(self.parameters)
+
+
+@dataclass(frozen=True)
+class PatternFit:
+    """A model, and each gene's posterior under it. Genes are on axis 0."""
+
+    model: PatternModel
+    #: Genes x patterns, and genes x clusters.
+    posterior: FloatArray = field(repr=False)
+    cluster_posterior: FloatArray = field(repr=False)
+    #: The log-odds of any difference, which ranks genes whose probability rounds to 1.
+    lods: FloatArray = field(repr=False)
+    #: Genes x pairs of conditions, as in `numpy.triu_indices`: the probability that the two differ, or NaN if the
+    #: gene's values cannot compare them.
+    prob_differ: FloatArray = field(repr=False)
+    #: Genes x conditions: the posterior means, NaN for a condition that cannot be compared with any other.
+    means: FloatArray = field(repr=False)
+    #: Whether the gene's values compare all conditions. If not, its posterior rests in part on the prior alone.
+    complete: BoolArray = field(repr=False)
+    #: Each gene's mean, and its variance within conditions.
+    level: FloatArray = field(repr=False)
+    variance: FloatArray = field(repr=False)
+    log_likelihood: float
+    #: The objective at the start and after each iteration. It never falls, and is empty if the model was given.
+    trace: FloatArray = field(repr=False)
+    converged: bool
+    #: The information criterion for each number of clusters that was tried.
+    criteria: Mapping[int, float]
+
+    @property
+    def prob_de(self) -> FloatArray:
+        """The probability of any difference."""
+        return np.exp(-np.logaddexp(0, -self.lods))
+
+    @property
+    def qval(self) -> FloatArray:
+        """The expected share of genes without a difference in the shortest list that holds each complete gene."""
+        return posterior_qvalues(np.where(self.complete, np.exp(-np.logaddexp(0, self.lods)), np.nan))
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """How to sort genes into clusters, each with its own parameters.
+
+    Examples
+    --------
+    >>> Clustering(candidates=(1, 2, 3), criterion="aic").candidates
+    (1, 2, 3)
+    """
+
+    #: The numbers of clusters to choose from.
+    candidates: Sequence[int] = (1,)
+    criterion: Criterion = "bic"
+    #: Whether all clusters have the same proportions of patterns.
+    independent: bool = False
+    #: Each gene's cluster from 0, if it is known. There is then one candidate.
+    given: IntArray | None = field(default=None, repr=False)
+
+
+def check_size(n_genes: int, n_patterns: int, n_clusters: int) -> None:
+    """Refuse a mixture that is too large, before anything is allocated."""
+    if n_clusters > MAX_CLUSTERS:
+        msg = f"Up to {MAX_CLUSTERS} gene clusters can be fitted, but there are {n_clusters:,}. Use fewer."
+        raise ValueError(msg)
+    if n_genes * n_patterns * n_clusters > MAX_POSTERIORS:
+        msg = (
+            f"{n_genes:,} genes x {n_patterns:,} patterns x {n_clusters} clusters pass the limit of {MAX_POSTERIORS:,} "
+            "posterior probabilities. Choose patterns, as in `patterns=['A | B = C']`, or genes with `mask_var`."
+        )
+        raise ValueError(msg)
+
+
+def check_enough_genes(n_genes: int, n_clusters: int = 1) -> None:
+    """Refuse to fit a prior to a handful of genes."""
+    if n_genes < MIN_GENES * n_clusters:
+        msg = (
+            f"Patterns are learnt from all genes, and need {MIN_GENES} usable ones for each cluster, but there "
+            f"are {n_genes} for {n_clusters}. Pass more genes, fewer clusters, or a `model` that was fitted before."
+        )
+        raise ValueError(msg)
+
+
+def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clustering, max_iter: int) -> PatternFit:
+    """Fit each candidate number of clusters, and keep the best by the criterion."""
+    n_genes, largest = len(evidence.level), max(clustering.candidates)
+    check_size(n_genes, len(patterns), largest)
+    check_enough_genes(n_genes, largest)
+    if clustering.given is not None:
+        check_enough_genes(np.bincount(clustering.given, minlength=largest).min())
+    price = {"aic": 2, "bic": np.log(n_genes), "hq": 2 * np.log(np.log(n_genes))}[clustering.criterion]
+    free = largest > 1 or not evidence.regularised
+
+    fits: list[tuple[float, Maximum]] = []
+    criteria: dict[int, float] = {}
+    for n_clusters in sorted(clustering.candidates):
+        likelihood = Likelihood(evidence, patterns, n_clusters, clustering.given)
+        for starts in _starts(evidence, n_clusters, clustering.given):
+            options = {"free": free, "independent": clustering.independent}
+            if patterns.ordered and free:
+                # The orders are costly, and move the parameters little.
+                unordered = Likelihood(evidence, patterns.partitions, n_clusters, clustering.given)
+                starts = maximise(unordered, starts, max_iter=max_iter, **options).parameters
+            found = maximise(likelihood, starts, max_iter=max_iter, **options)
+            n_shares = n_clusters + len(patterns) - 2 if clustering.independent else found.table.size - 1
+            score = price * (n_clusters * len(starts[0]) + n_shares) - 2 * likelihood.log_likelihood(found.table)
+            criteria[n_clusters] = min(score, criteria.get(n_clusters, np.inf))
+            fits.append((score, found))
+
+    best = min(fits, key=lambda fit: fit[0])[1]
+    if not best.converged:
+        warn(
+            f"The patterns did not converge in {len(best.trace) - 1} iterations. Raise `max_iter`.", ConvergenceWarning
+        )
+    if (final := evidence.for_posteriors()) is not evidence or best is not found:
+        likelihood = Likelihood(final, patterns, len(best.parameters), clustering.given)
+        likelihood.evaluate(best.parameters)
+    parameters = [{name: float(value) for name, value in of_cluster.items()} for of_cluster in best.parameters]
+    model = PatternModel(evidence.name, patterns, parameters, best.table, evidence.shared)
+    return _posteriors(likelihood, model, best.table, best.trace, best.converged, criteria)
+
+
+def apply_model(evidence: Evidence, model: PatternModel, given: IntArray | None = None) -> PatternFit:
+    """Posteriors under a model that is already known."""
+    check_size(len(evidence.level), len(model.patterns), model.n_clusters)
+    likelihood = Likelihood(evidence.for_posteriors(), model.patterns, model.n_clusters, given)
+    with np.errstate(divide="ignore"):
+        log_proportions = np.log(model.proportions)
+    if not likelihood.evaluate(model.parameters, log_proportions):
+        msg = f"The density of {model.family!r} is not finite at {list(model.parameters)}. Check these parameters."
+        raise ValueError(msg)
+    return _posteriors(likelihood, model, (model.proportions > 0).astype(float), np.empty(0), True, {})
+
+
+def _starts(evidence: Evidence, n_clusters: int, given: IntArray | None) -> list[list[Parameters]]:
+    """Unknown clusters start twice: from genes sorted by variance, and by mean."""
+    if given is not None:
+        return [[evidence.start(np.flatnonzero(given == cluster)) for cluster in range(n_clusters)]]
+    if n_clusters == 1:
+        return [[evidence.start(np.arange(len(evidence.level)))]]
+    orders = [np.lexsort((evidence.level, evidence.variance)), np.lexsort((evidence.variance, evidence.level))]
+    starts = [[evidence.start(genes) for genes in np.array_split(order, n_clusters)] for order in orders]
+    # Clusters that start alike would stay alike, as they do when a family's start values are constants.
+    spread = np.linspace(-0.5, 0.5, n_clusters)[:, None] * np.ones(len(starts[0][0]))
+    return [[*map(evidence.moved, start, spread)] if start[0] == start[-1] else start for start in starts]
+
+
+def _posteriors(
+    likelihood: Likelihood,
+    model: PatternModel,
+    weights: FloatArray,
+    trace: FloatArray,
+    converged: bool,
+    criteria: Mapping[int, float],
+) -> PatternFit:
+    """Turn the densities into the posterior in place: it may be most of the memory in use."""
+    evidence, patterns = likelihood.evidence, model.patterns
+    log_likelihood, marginal = likelihood.log_likelihood(weights), likelihood.marginal(weights)
+    joint = likelihood.density
+    joint *= weights[..., None]
+    joint /= marginal
+    means = np.empty((patterns.n_conditions, len(marginal)))
+    for genes, part in likelihood.parts():
+        means[:, genes] = sum(map(part.condition_means, model.parameters, joint[:, :, genes]))
+    posterior = joint[0] if len(joint) == 1 else joint.sum(axis=0)
+
+    log_null = likelihood.log_null + np.log(np.maximum(weights[:, [patterns.null]], 1e-300))
+    prob_de = np.maximum((patterns.n_blocks > 1).astype(float) @ posterior, 1e-300)
+    lods = np.log(prob_de * marginal + 1e-300) - np.logaddexp.reduce(log_null, axis=0)
+
+    comparable = evidence.comparable
+    prob_differ = np.where(comparable, np.minimum(patterns.differing().astype(float) @ posterior, 1), np.nan)
+    complete = np.asarray(comparable.all(axis=0))
+    if not complete.all():
+        in_pair = sum(np.eye(len(means))[:, side] for side in np.triu_indices(len(means), 1))
+        means[in_pair @ comparable == 0] = np.nan
+    return PatternFit(
+        model,
+        posterior.T,
+        joint.sum(axis=1).T,
+        lods,
+        prob_differ.T,
+        means.T,
+        complete,
+        evidence.level,
+        evidence.variance,
+        log_likelihood,
+        trace,
+        converged,
+        criteria,
+    )
