@@ -151,12 +151,16 @@ def _run(steps: tuple[Step, ...], arrays: Mapping[str, FloatArray]) -> Any:
     return result
 
 
-def _join(results: Iterable[Any]) -> Any:
-    """Join the blocks' results. Totals are added as they arrive, so that only one is held at a time."""
+def merge(results: Iterable[Any]) -> Any:
+    """The result of one block that holds all of these. Totals are added as they arrive, so one is held at a time."""
     gathered = None
     for result in results:
         gathered = _gather(gathered, result)
-    return _finish(gathered)
+    return _leaves(gathered, lambda leaf: leaf if isinstance(leaf, Total) else np.concatenate(leaf))
+
+
+def _join(results: Iterable[Any]) -> Any:
+    return _leaves(merge(results), lambda leaf: leaf.value if isinstance(leaf, Total) else leaf)
 
 
 def _gather(gathered: Any, result: Any) -> Any:
@@ -171,9 +175,10 @@ def _gather(gathered: Any, result: Any) -> Any:
     return pieces
 
 
-def _finish(gathered: Any) -> Any:
-    if isinstance(gathered, dict):
-        return {name: _finish(gathered.pop(name)) for name in list(gathered)}
-    if isinstance(gathered, tuple):
-        return tuple(_finish(part) for part in gathered)
-    return gathered.value if isinstance(gathered, Total) else np.concatenate(gathered)
+def _leaves(nested: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(nested, dict):
+        # Popping frees each list of pieces as soon as it is joined.
+        return {name: _leaves(nested.pop(name), change) for name in list(nested)}
+    if isinstance(nested, tuple):
+        return tuple(_leaves(part, change) for part in nested)
+    return change(nested)

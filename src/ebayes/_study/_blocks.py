@@ -1,0 +1,203 @@
+"""The map over blocks of genes or of samples: the only code that knows dense from sparse, backed or Dask.
+
+A matrix is read in slabs, sized for memory, and each slab is worked on in blocks, sized for the processor's cache.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from anndata.abc import CSCDataset, CSRDataset
+from scipy import sparse
+
+from ebayes._messages import progress
+from ebayes._typing import IntArray
+from ebayes.stats._expression import Axis, Expression, TaskFor, merge
+
+#: Sizes in values. Smaller blocks would spend their time in Python, and larger ones waiting for memory.
+_BLOCK_RANGE = (2**16, 2**19)
+_SLAB = 2**25
+_MAX_THREADS = 8
+
+
+class Matrix:
+    """A stored matrix of samples x genes, which remembers its sparse form along each axis from one pass to the next."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.on_dask = "dask.array" in sys.modules and isinstance(data, sys.modules["dask.array"].Array)
+        self.in_memory = isinstance(data, np.ndarray) or sparse.issparse(data)
+
+    @cached_property
+    def _by_gene(self) -> Any:
+        return _sliceable(self.data, 1)
+
+    @cached_property
+    def _by_sample(self) -> Any:
+        return _sliceable(self.data, 0)
+
+    def slab(self, span: slice, axis: int, across: IntArray) -> Any:
+        """The consecutive rows (axis 0) or columns (axis 1) in `span`, in memory unless they are Dask's."""
+        if self.in_memory:
+            whole = self._by_gene if axis else self._by_sample
+            return whole if span == slice(0, whole.shape[axis]) else _along(whole, span, axis)
+        if isinstance(self.data, CSCDataset if axis == 0 else CSRDataset):
+            # Slicing against the grain of the file would load all of it at once.
+            step = max(1, _SLAB // 4 // self.data.shape[axis])
+            starts = range(0, across.max() + 1, step)
+            pieces = [_along(_along(self.data, slice(i, i + step), 1 - axis), span, axis) for i in starts]
+            return (sparse.vstack if axis else sparse.hstack)(pieces, format="csc" if axis else "csr")
+        return _along(self.data, span, axis)
+
+
+def expression_of(matrices: Mapping[str, Any], samples: IntArray, genes: IntArray, *, dense: bool = True) -> Expression:
+    """Stored matrices as an `Expression`, at increasing positions. Keys are fields of `Block`.
+
+    With `dense=False`, tasks get each block in its stored dtype, and as a SciPy matrix if it is stored as sparse.
+    """
+    wrapped = {name: data if isinstance(data, Matrix) else Matrix(data) for name, data in matrices.items()}
+    return Expression(wrapped, samples, genes, partial(map_blocks, dense=dense))
+
+
+def map_blocks(
+    matrices: Mapping[str, Matrix],
+    samples: IntArray,
+    genes: IntArray,
+    axis: Axis,
+    task_for: TaskFor,
+    *,
+    dense: bool = True,
+) -> Iterator[Any]:
+    """Run a task on consecutive blocks of genes or of samples, and yield the results in order."""
+    number = int(axis == "genes")
+    along, across = (genes, samples) if number else (samples, genes)
+    values = matrices["values"]
+    size = int(np.clip(len(along) * len(across) // 32, *_BLOCK_RANGE)) if dense else _SLAB
+    slabs = [
+        _Slab(number, along[part] - span.start, across, span, dense, _tasks(part, size // len(across), task_for))
+        for part, span in _slab_spans(values, along, number)
+    ]
+    if any(matrix.on_dask for matrix in matrices.values()):
+        yield from progress(_on_dask(matrices, slabs), len(slabs), f"Blocks of {axis}")
+    else:
+        results = (result for slab in slabs for result in _in_threads(slab, slab.read(matrices)))
+        yield from progress(results, sum(len(slab.tasks) for slab in slabs), f"Blocks of {axis}")
+
+
+@dataclass(frozen=True)
+class _Slab:
+    """What to do with one slab. Positions `along` its axis count from the start of the slab."""
+
+    axis: int
+    along: IntArray
+    across: IntArray
+    span: slice
+    dense: bool
+    tasks: list[tuple[slice, Callable[..., Any]]]
+
+    def read(self, matrices: Mapping[str, Matrix]) -> dict[str, Any]:
+        return {name: matrix.slab(self.span, self.axis, self.across) for name, matrix in matrices.items()}
+
+    def run_block(self, arrays: Mapping[str, Any], number: int) -> Any:
+        part, task = self.tasks[number]
+        return task({name: self._block(array, self.along[part]) for name, array in arrays.items()})
+
+    def run(self, arrays: Mapping[str, Any]) -> Any:
+        arrays = {name: _sliceable(array, self.axis) for name, array in arrays.items()}
+        return merge(self.run_block(arrays, number) for number in range(len(self.tasks)))
+
+    def _block(self, array: Any, along: IntArray) -> Any:
+        rows, columns = (self.across, along) if self.axis else (along, self.across)
+        if sparse.issparse(array):
+            block = _along(_along(array, _as_slice(along), self.axis), _as_slice(self.across), 1 - self.axis)
+            return block.astype(float).toarray(order="C") if self.dense else block
+        block = array[_as_slice(rows), columns[0] : columns[-1] + 1] if len(columns) else array[rows, :0]
+        if block.shape[1] != len(columns):
+            block = block.take(columns - columns[0], axis=1)
+        if isinstance(block, np.ma.MaskedArray):
+            block = np.ma.filled(block.astype(float), np.nan)
+        in_rows = block.strides[1] == block.itemsize
+        return np.asarray(block, dtype=float, order="K" if in_rows else "C") if self.dense else np.asarray(block)
+
+
+def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[slice, slice]]:
+    """For each slab, the part of `along` that it holds and its span in the stored matrix."""
+    length, breadth = matrix.data.shape[axis], matrix.data.shape[1 - axis]
+    width = max(1, _SLAB // max(breadth, 1))
+    if matrix.in_memory or not len(along):
+        yield slice(0, len(along)), slice(0, length)
+        return
+    if chunks := getattr(matrix.data, "chunks", None):
+        # Ending slabs where stored chunks end reads each chunk once.
+        chunk = int(np.max(chunks[axis]))
+        width = chunk * max(1, width // chunk) if chunk <= 2 * width else -(-chunk // -(-chunk // (2 * width)))
+    edges = np.unique(along.searchsorted(np.arange(0, length + width, width)))
+    for start, stop in pairwise(edges.tolist()):
+        yield slice(start, stop), slice(int(along[start]), int(along[stop - 1]) + 1)
+
+
+def _tasks(part: slice, width: int, task_for: TaskFor) -> list[tuple[slice, Callable[..., Any]]]:
+    """Blocks of equal width, each with its task."""
+    length = part.stop - part.start
+    edges = np.linspace(0, length, max(1, -(-length // max(width, 1))) + 1).astype(int).tolist()
+    return [(slice(a, b), task_for(slice(part.start + a, part.start + b))) for a, b in pairwise(edges)]
+
+
+def _in_threads(slab: _Slab, arrays: Mapping[str, Any]) -> Iterator[Any]:
+    """One block for each thread, with BLAS held to one. A limit that the user has set on BLAS limits us too."""
+    run, numbers = partial(slab.run_block, arrays), range(len(slab.tasks))
+    if len(numbers) == 1 or (n_threads := _n_threads()) == 1:
+        yield from map(run, numbers)
+        return
+    with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
+        yield from pool.map(run, numbers)
+
+
+def _on_dask(matrices: Mapping[str, Matrix], slabs: list[_Slab]) -> Iterator[Any]:
+    """One task for each slab, on the active scheduler, a few at a time so that results and chunks cannot pile up."""
+    import dask
+
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    on_cluster = hasattr(client, "nthreads")
+    batch = 4 * max(1, sum(client.nthreads().values())) if on_cluster else _n_threads()  # type: ignore[union-attr]
+    for start in range(0, len(slabs), batch):
+        tasks = [dask.delayed(partial(slab.run))(slab.read(matrices)) for slab in slabs[start : start + batch]]
+        with _blas().limit(limits=1 if len(tasks) > 1 else None):
+            results = dask.compute(*tasks)
+        yield from results
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _n_threads() -> int:
+    allowed = [library.num_threads for library in _blas().lib_controllers]
+    return min(_MAX_THREADS, *allowed, os.cpu_count() or 1)
+
+
+def _sliceable(array: Any, axis: int) -> Any:
+    """Sparse matrices in the format that is quick to cut along `axis`."""
+    return array.asformat("csc" if axis else "csr") if sparse.issparse(array) else array
+
+
+def _along(array: Any, index: slice | IntArray, axis: int) -> Any:
+    if isinstance(index, slice) and index == slice(0, array.shape[axis]) and sparse.issparse(array):
+        return array
+    return array[:, index] if axis else array[index]
+
+
+def _as_slice(positions: IntArray) -> slice | IntArray:
+    """Consecutive positions as a slice, which costs no copy."""
+    if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+        return slice(int(positions[0]), int(positions[-1]) + 1)
+    return positions
