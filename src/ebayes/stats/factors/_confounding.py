@@ -18,7 +18,7 @@ _REJECTED = 1e-5
 _TOLERANCE = 1e-3
 _MAX_STEPS = 100
 #: The share by which confounding that is left in place may raise the variance of an effect.
-_TOLERATED_EXCESS = 0.01
+_TOLERATED_EXCESS = 0.02
 #: The probability that chance alone passes for confounding, for one factor.
 _CHANCE = 1e-5
 
@@ -32,7 +32,8 @@ class EffectsOnLoadings:
     cross_moment: FloatArray
     #: The robust variance of the effects around the line.
     variance: float
-    n_genes: int
+    #: Each gene's weight, from 1 on the line to 0 far from it.
+    weights: FloatArray
 
     def remaining_variance(self) -> FloatArray:
         """The generalised variance of the effects after the first 0, 1, 2, ... factors, relative to that after none."""
@@ -46,7 +47,7 @@ class EffectsOnLoadings:
     def n_confounded(self) -> int:
         """The number of factors up to the last that explains a worthwhile share of the effects, beyond chance."""
         n_effects = self.cross_moment.shape[1]
-        by_chance = 2 * special.chdtri(n_effects, _CHANCE) / self.n_genes
+        by_chance = 2 * special.chdtri(n_effects, _CHANCE) / len(self.weights)
         return last_worthwhile_step(self.remaining_variance(), max(WORTHWHILE_STEP, by_chance))
 
     def alpha(self) -> FloatArray:
@@ -55,15 +56,27 @@ class EffectsOnLoadings:
         The loadings' own noise flattens the line, which would leave some confounding in place. Undoing all of that
         costs power, so the slope is steepened only until what is left no longer matters.
         """
-        strength, axes = np.linalg.eigh(self.moment)
-        strength = np.maximum(strength, 1e-12)[:, None]
+        axes, strength, signal = self._spectrum()
         cross = axes.T @ self.cross_moment
-        # A factor that hardly exceeds the noise would otherwise get an unbounded correction.
-        signal = np.maximum(strength - 1, strength / 2)
         flat, steep = cross / strength, cross / signal
         excess = np.sum(signal * (steep - flat) ** 2)
         tolerated = _TOLERATED_EXCESS * (cross.shape[1] + np.sum(steep**2))
         return axes @ (steep - (steep - flat) * np.sqrt(tolerated / max(excess, tolerated)))
+
+    def tilt(self) -> FloatArray:
+        """Factors x effects: how far a factor moves, for a unit of covariance of a residual with the effects.
+
+        The effects are a further measurement of a confounded factor's loadings, with the share `alpha`.
+        """
+        (axes, _, signal), alpha = self._spectrum(), self.alpha()
+        return axes @ (axes.T @ np.linalg.solve(np.eye(len(alpha)) + alpha @ alpha.T, alpha) / signal)
+
+    def _spectrum(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The axes of the loadings, their mean square along each, and what is left of that without the noise of 1."""
+        strength, axes = np.linalg.eigh(self.moment)
+        strength = np.maximum(strength, 1e-12)[:, None]
+        # A factor that hardly exceeds the noise would otherwise get an unbounded correction.
+        return axes, strength, np.maximum(strength - 1, strength / 2)
 
 
 def regress_effects(effects: FloatArray, loadings: FloatArray) -> EffectsOnLoadings:
@@ -82,4 +95,4 @@ def regress_effects(effects: FloatArray, loadings: FloatArray) -> EffectsOnLoadi
         # Many true effects widen the spread around the line. Weights as narrow as the noise alone still shut them out.
         noise = np.clip(1 + np.sum(slope**2) / n_effects, variance / 4, variance)
         weights = np.maximum(1 - distance / (reach * noise), 0) ** 2
-    return EffectsOnLoadings(moment, cross_moment, variance, n_genes)
+    return EffectsOnLoadings(moment, cross_moment, variance, weights)

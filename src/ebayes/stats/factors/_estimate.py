@@ -96,7 +96,7 @@ def _check_room(expression: Expression, design: SplitDesign, n_factors: int) -> 
         msg = f"The values have {expression.n_samples} samples (rows), but the design has {len(design.tested)}."
     elif n_factors >= design.df:
         msg = (
-            f"The design leaves {design.df} residual degrees of freedom, too few for {n_factors} factors and a variance. "
+            f"The design leaves {design.df} residual degrees of freedom, too few for {n_factors} factors. "
             f"Ask for {max(design.df - 1, 0)} factors at most, drop a covariate or add samples."
         )
     elif n_factors and expression.n_genes < (needed := max(MIN_GENES, 3 * n_factors)):

@@ -47,7 +47,7 @@ def famt_factors(expression: Expression, design: SplitDesign, n_factors: int | N
     ordinary = expression.map_genes(partial(_ordinary_test, model=model, design=design))
     varies, null, sd = ordinary["varies"], ordinary["null"], ordinary["sd"]
     standardise = partial(_standardised_block, model=model, tested=design.tested)
-    residuals, n_varying, criterion = expression.then(standardise, null), np.count_nonzero(varies), np.empty(0)
+    residuals, n_varying, criterion = expression.then(standardise, null), int(varies.sum()), np.empty(0)
 
     if n_factors is None:
         most = _choice.most_factors(max_factors, n_varying, design.df - 1)

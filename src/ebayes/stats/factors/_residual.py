@@ -6,7 +6,8 @@ The residuals hold no true effect, however many genes respond, so no effect can 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,8 @@ from ebayes.stats.linear._solver import Solution, solve
 from ebayes.stats.prior import squeeze_variances
 from ebayes.stats.prior._squeeze import MIN_GENES
 
-#: More genes than this add nothing to the precision of the scores, and their samples x samples sums are costly.
-_MAX_GENES = 30_000
+#: More genes than this add nothing to the precision of the scores, and more values take too much memory.
+_MAX_GENES, _MAX_VALUES = 30_000, 30_000_000
 #: Here a factor is charged its degree of freedom in the test, so a smaller gain than the published 5% is worth having.
 _STEP = 0.01
 
@@ -33,47 +34,103 @@ _STEP = 0.01
 class _Axes:
     """Samples x dimensions, of unit length and at right angles once weights and blocks are allowed for."""
 
+    design: SplitDesign
+    #: Samples x 1: the root of each sample's typical weight.
+    root_weight: FloatArray
     tested: FloatArray
     residual: FloatArray
 
-    def model(self, design: SplitDesign, n_factors: int) -> LinearModel:
-        return design.model(self.tested, self.residual[:, :n_factors])
+    def first(self, n_factors: int) -> _Axes:
+        return replace(self, residual=self.residual[:, :n_factors])
+
+    def moved(self, step: FloatArray) -> _Axes:
+        """The residual axes plus `step`, at right angles again."""
+        moved = self.residual + step
+        whitened = self.design.correlated(moved * self.root_weight, -0.5)
+        squares, turn = np.linalg.eigh(whitened.T @ whitened)
+        return replace(self, residual=moved @ (turn / np.sqrt(squares)) @ turn.T)
+
+    @cached_property
+    def model(self) -> LinearModel:
+        return self.design.model(self.tested, self.residual)
+
+
+@dataclass(frozen=True)
+class _Effects:
+    """The fit of every gene on some axes, and the regression of its effects on its loadings."""
+
+    fit: LinearFit
+    #: None if nothing is tested, or too few genes can estimate both.
+    regression: EffectsOnLoadings | None = None
+    #: Genes x effects: the weights that average residuals into their covariance with unaffected genes' effects.
+    pull: FloatArray | None = None
 
 
 def residual_factors(expression: Expression, design: SplitDesign, n_factors: int | None, max_factors: int) -> Factors:
     """Estimate the scores from the informative genes, then every gene's loadings on them."""
-    factors = no_factors(expression.n_samples, expression.n_genes)
+    none, criteria = no_factors(expression.n_samples, expression.n_genes), {}
     most = _choice.most_factors(max_factors, expression.n_genes, design.df / 2) if n_factors is None else n_factors
     if most == 0:
-        return factors
-    model, genes = design.model(design.tested), expression
-    if expression.n_genes > _MAX_GENES:
-        variance = fit_linear(expression, model).variance
-        varying = np.flatnonzero(variance > 0)
-        genes = expression.take(varying[_choice.evenly_by_rank(variance[varying], _MAX_GENES)])
+        return none
+    model = design.model(design.tested)
+    genes = _enough_genes(expression, model)
     sums = genes.map_genes(partial(_residual_sums, model=model, design=design))
     if n_factors is None and (most := _choice.most_factors(most, sums["n_genes"], most)) == 0:
-        return factors
+        return none
     axes = _principal_axes(sums, design, most)
+    effects = _effects(genes, axes)
 
-    fit = fit_linear(genes, axes.model(design, most))
-    regression = _regression(fit, design)
     if n_factors is None:
-        criterion = _criterion(genes, fit, axes, design) * (sums["n_genes"] * expression.n_genes / genes.n_genes - 1)
-        n_factors = _choice.last_worthwhile_step(criterion[: design.df // 3 + 1], _STEP)
-        factors = replace(factors, criterion=criterion)
-        if regression is not None:
-            n_factors = max(n_factors, regression.n_confounded())
-            factors = replace(factors, confounding=regression.remaining_variance())
+        n_genes = sums["n_genes"] * expression.n_genes / genes.n_genes
+        criteria["criterion"] = (n_genes - 1) * _criterion(genes, effects.fit, axes)
+        n_factors = _choice.last_worthwhile_step(criteria["criterion"][: design.df // 3 + 1], _STEP)
+        if effects.regression is not None:
+            criteria["confounding"] = effects.regression.remaining_variance()
+            n_factors = max(n_factors, effects.regression.n_confounded())
         if n_factors == 0:
-            return factors
-        if n_factors < most and design.tested.size:
-            regression = _regression(fit_linear(genes, axes.model(design, n_factors)), design)
+            return replace(none, **criteria)
+        if n_factors < most:
+            axes = axes.first(n_factors)
+            effects = effects if effects.regression is None else _effects(genes, axes)
+    return replace(_described(expression, design, _scores(genes, axes, effects)), **criteria)
 
-    scores = axes.residual[:, :n_factors]
-    if regression is not None:
-        scores = scores + axes.tested @ regression.alpha().T
-    return replace(_described(expression, design, scores), criterion=factors.criterion, confounding=factors.confounding)
+
+def _enough_genes(expression: Expression, model: LinearModel) -> Expression:
+    """All genes, or a sample of very many. A small sample is kept in memory, which spares a large file five passes."""
+    enough = min(_MAX_GENES, _MAX_VALUES // expression.n_samples)
+    if expression.n_genes <= enough:
+        return expression
+    variance = fit_linear(expression, model).variance
+    varying = np.flatnonzero(variance > 0)
+    genes = expression.take(varying[_choice.evenly_by_rank(variance[varying], enough)])
+    if 8 * enough > expression.n_genes:
+        return genes
+    held = {name: matrix.T for name, matrix in genes.map_genes(_values_and_weights).items()}
+    return Expression(held, np.arange(genes.n_samples), np.arange(genes.n_genes), genes.mapper)
+
+
+def _values_and_weights(block: Block) -> dict[str, FloatArray]:
+    values = block.for_variance().values
+    weights = {} if block.weights is None else {"weights": np.broadcast_to(block.weights, values.shape).T}
+    return {"values": values.T, **weights}
+
+
+def _scores(genes: Expression, axes: _Axes, effects: _Effects) -> FloatArray:
+    """The residual axes, each with its part along the tested term."""
+    if effects.regression is None:
+        return axes.residual
+    # Little of a confounded factor is left in the residuals, so its axis is poorly known. The effects hold the rest of
+    # it, and the residuals that go with them correct the axis.
+    covariance = genes.map_genes(partial(_covariance_with_effects, model=axes.model), effects.pull)
+    axes = axes.moved(covariance @ effects.regression.tilt().T)
+    regression = _effects(genes, axes).regression or effects.regression
+    return axes.residual + axes.tested @ regression.alpha().T
+
+
+def _covariance_with_effects(block: Block, pull: FloatArray, *, model: LinearModel) -> Total:
+    solution = solve(model, block.for_variance())
+    observed = solution.weights > 0
+    return Total((solution.residuals if observed.all() else np.where(observed, solution.residuals, 0)) @ pull)
 
 
 def _unit_residuals(solution: Solution, design: SplitDesign) -> FloatArray:
@@ -88,7 +145,7 @@ def _residual_sums(block: Block, *, model: LinearModel, design: SplitDesign) -> 
     """Sums over genes: of products of two samples' residuals, of how often both are observed, and of weights."""
     solution = solve(model, block.for_variance())
     varies, weights = solution.sum_squares > 0, solution.weights
-    residuals, n_genes = _unit_residuals(solution, design), np.count_nonzero(varies)
+    residuals, n_genes = _unit_residuals(solution, design), int(varies.sum())
     if weights.shape[1] == 1:
         weights, copies = weights[:, : int(n_genes > 0)], n_genes
     else:
@@ -105,7 +162,7 @@ def _residual_sums(block: Block, *, model: LinearModel, design: SplitDesign) -> 
     }
 
 
-def _principal_axes(sums: dict[str, FloatArray], design: SplitDesign, count: int) -> _Axes:
+def _principal_axes(sums: dict[str, Any], design: SplitDesign, count: int) -> _Axes:
     """The leading axes of the samples' covariance, where each pair of samples uses the genes that both have."""
     typical_weight = np.where(sums["n_observed"] > 0, sums["weight"], 1) / np.maximum(sums["n_observed"], 1)
     root_weight = np.sqrt(typical_weight)[:, None]
@@ -117,15 +174,14 @@ def _principal_axes(sums: dict[str, FloatArray], design: SplitDesign, count: int
     covariance = sums["products"] / np.maximum(sums["overlap"], max(sums["n_genes"] / 10, 1))
     # The design's own directions go last even where the residuals have too few dimensions to fill `count`.
     residual = leading_axes(outside(full, outside(full, covariance).T) - full @ full.T, count)
-    return _Axes(*(design.correlated(part, 0.5) / root_weight for part in (tested, residual)))
+    return _Axes(design, root_weight, *(design.correlated(part, 0.5) / root_weight for part in (tested, residual)))
 
 
-def _regression(fit: LinearFit, design: SplitDesign) -> EffectsOnLoadings | None:
-    """Regress effects on loadings; None if nothing is tested, or too few genes can estimate both."""
-    n_tested = design.tested.shape[1]
+def _effects(genes: Expression, axes: _Axes) -> _Effects:
+    fit, n_tested = fit_linear(genes.then(Block.for_variance), axes.model), axes.tested.shape[1]
     usable = (fit.variance > 0) & ~np.isnan(fit.unscaled_se.T).any(axis=0)
     if not n_tested or np.count_nonzero(usable) < max(MIN_GENES, fit.estimate.shape[1]):
-        return None
+        return _Effects(fit)
     variance = squeeze_variances(fit.variance[usable], fit.df[usable]).variance
     # Weights and missing values make a gene's standard errors unequal. The largest keeps a poorly known loading from
     # becoming a point of high leverage, and the common factor restores a noise of 1.
@@ -133,21 +189,24 @@ def _regression(fit: LinearFit, design: SplitDesign) -> EffectsOnLoadings | None
     largest = se.max(axis=0)
     scale = largest * np.sqrt(variance * np.mean((se / largest) ** 2))
     standardised = fit.estimate.T.compress(usable, axis=1) / scale
-    return regress_effects(standardised[:n_tested], standardised[n_tested:])
+    regression = regress_effects(standardised[:n_tested], standardised[n_tested:])
+    pull = np.zeros((len(usable), n_tested))
+    pull[usable] = (standardised[:n_tested] * (regression.weights / regression.weights.sum() / scale)).T
+    return _Effects(fit, regression, pull)
 
 
-def _criterion(genes: Expression, fit: LinearFit, axes: _Axes, design: SplitDesign) -> FloatArray:
+def _criterion(genes: Expression, fit: LinearFit, axes: _Axes) -> FloatArray:
     """The mean correlation between the outcomes of two genes' tests, after 0, 1, 2, ... factors."""
     candidates = np.flatnonzero(fit.variance > 0)
     if len(candidates) < 2:
         return np.empty(0)
-    signal = np.nansum((fit.estimate / fit.unscaled_se)[candidates, design.tested.shape[1] :] ** 2, axis=1)
+    signal = np.nansum((fit.estimate / fit.unscaled_se)[candidates, axes.tested.shape[1] :] ** 2, axis=1)
     chosen = candidates[_choice.evenly_by_rank(signal / fit.variance[candidates], _choice.CRITERION_GENES)]
-    models = [axes.model(design, q) for q in range(axes.residual.shape[1] + 1)]
+    models = [axes.first(q).model for q in range(axes.residual.shape[1] + 1)]
 
     def residuals_after_each(block: Block) -> tuple[FloatArray, ...]:
         solutions = (solve(model, block.for_variance()) for model in models)
-        return tuple(_unit_residuals(solution, design).T.astype(np.float32) for solution in solutions)
+        return tuple(_unit_residuals(solution, axes.design).T.astype(np.float32) for solution in solutions)
 
     return np.array([_choice.mean_inflation(unit, unit) for unit in genes.take(chosen).map_genes(residuals_after_each)])
 
