@@ -55,14 +55,9 @@ def effective_sizes(block: Block) -> FloatArray:
     return np.exp(block.offsets)
 
 
-def shifted_log_cpm(block: Block, prior: FloatArray | float) -> Block:
-    """The block with log2 of a million times (count + prior) / (size + 2 prior) for its counts."""
-    values = block.values + prior
-    np.log2(values, out=values)
-    values -= np.log2((effective_sizes(block) + 2 * prior) / 1e6)
-    return replace(block, values=values)
-
-
 def _log_cpm(block: Block, *, prior_count: float) -> Block:
     sizes = effective_sizes(block)
-    return shifted_log_cpm(block, prior_count * sizes / sizes.mean(axis=0))
+    mean_size = sizes.mean(axis=0)
+    # This is log2(1e6 (count + prior) / (size + 2 prior)), arranged so that zeros are equal to the last digit.
+    of_zero = np.log2(1e6 * prior_count / (mean_size + 2 * prior_count))
+    return replace(block, values=np.log2(block.values * (mean_size / prior_count / sizes) + 1) + of_zero)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ebayes._typing import FloatArray, IntArray
 from ebayes.stats._expression import Block, Expression
-from ebayes.stats.counts._log_cpm import effective_sizes, shifted_log_cpm, with_offsets
+from ebayes.stats.counts._log_cpm import effective_sizes, with_offsets
 from ebayes.stats.counts._structural import StructuralZeros
 from ebayes.stats.counts._trend import VoomTrend, fit_trend
 from ebayes.stats.linear._design import column_space
@@ -112,7 +112,10 @@ def _first_fit(
 
 def _log_values(block: Block, bits: IntArray) -> Block:
     structural = np.unpackbits(bits, axis=1, count=len(block.values)).view(bool).T if bits.any() else None
-    return replace(shifted_log_cpm(block, _PRIOR_COUNT), structural=structural)
+    values = block.values + _PRIOR_COUNT
+    np.log2(values, out=values)
+    values -= _cpm_to_count(block)
+    return replace(block, values=values, structural=structural)
 
 
 def _cpm_to_count(block: Block) -> FloatArray:
