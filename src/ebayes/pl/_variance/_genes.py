@@ -1,0 +1,127 @@
+"""The genes of variance classes: their spreads, and their values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ebayes._study import Data, Names
+from ebayes.get._model import find_genes, gene_names
+from ebayes.pl._common import INK, cloud, legend, new_axes, new_panels, plain
+from ebayes.pl._variance._view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_PANELS = 48
+
+
+def variance_spread(
+    adata: Data,
+    key: str = "variance",
+    *,
+    comparison: str | None = None,
+    stratum: str | None = None,
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each gene's spread in the cases against its spread in the reference, coloured by class.
+
+    A cloud that lies off the diagonal as a whole is a change that most genes share.
+
+    Parameters
+    ----------
+    adata, key, mod
+        The object, the key of a result of `tl.variance_classes`, and the modality.
+    comparison, stratum
+        Which one, if the result has several.
+    ax
+        Where to draw.
+
+    Examples
+    --------
+    >>> import ebayes as eb
+    >>> adata = eb.datasets.leukemia()
+    >>> eb.tl.variance_classes(adata, "lineage", reference="B")
+    >>> ax = eb.pl.variance_spread(adata)
+    """
+    from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
+
+    view = View.of(adata, key, comparison, stratum, mod)
+    x, y, classes = view.gene("spread_reference"), view.gene("spread_case"), view.gene("variance_class")
+    shown, ax, entries = (x > 0) & (y > 0) & ~classes.isna(), new_axes(ax, (5.2, 5.4)), {}
+    for name, color in view.class_colors.items():
+        members = np.asarray(classes == name)
+        style = {"zorder": 1} if name == "equal" else {"markersize": 3.5, "alpha": 0.8}
+        entries[f"{name} ({members.sum():,})"] = cloud(ax, x[members & shown], y[members & shown], color, **style)
+    spreads = np.concatenate([x[shown], y[shown]]) if shown.any() else np.ones(1)
+    limits = spreads.min() / 1.15, spreads.max() * 1.15
+    ax.plot(limits, limits, color=INK, linewidth=0.8, linestyle="--")
+    case, reference = (plain(name) for name in view.names)
+    ax.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title=view.title)
+    ax.set(xlabel=f"Spread in {reference} ({view.unit()})", ylabel=f"Spread in {case} ({view.unit()})")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if limits[1] < 300 * limits[0] else (1,)))
+        axis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    legend(ax, entries)
+    return ax
+
+
+def variance_genes(
+    adata: Data,
+    key: str = "variance",
+    *,
+    genes: Names | None = None,
+    n_top: int = 6,
+    gene_symbols: str | None = None,
+    comparison: str | None = None,
+    stratum: str | None = None,
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Figure | Axes:
+    """The values of the top genes in the two groups, one panel for each gene. Bars are medians.
+
+    The values are not adjusted for covariates.
+
+    Parameters
+    ----------
+    adata, key, mod
+        The object, the key of a result of `tl.variance_classes`, and the modality.
+    genes, n_top
+        The genes to show, or else how many of the best. At most 48.
+    gene_symbols
+        A column of `var` that names the genes.
+    comparison, stratum
+        Which one, if the result has several.
+    ax
+        Where to draw a single gene.
+
+    Returns
+    -------
+    The Axes for one gene, and the Figure for several.
+
+    Examples
+    --------
+    >>> import ebayes as eb
+    >>> adata = eb.datasets.leukemia()
+    >>> eb.tl.variance_classes(adata, "lineage", reference="B")
+    >>> figure = eb.pl.variance_genes(adata, n_top=3)
+    """
+    view = View.of(adata, key, comparison, stratum, mod)
+    names = gene_names(view.fit, gene_symbols)
+    positions = view.best_genes(max(n_top, 0)) if genes is None else find_genes(names, genes)
+    if not 0 < len(positions) <= (MAX_PANELS if ax is None else 1):
+        limit = f"a figure takes 1 to {MAX_PANELS}" if ax is None else "`ax` takes one"
+        msg = f"Each gene has its own panel, and {limit}, but there are {len(positions)}. Change `genes` or `n_top`."
+        raise ValueError(msg)
+    values, classes, qvalues = view.values(positions), view.gene("variance_class"), view.gene("qval")
+    figure, axes = (None, [new_axes(ax)]) if ax is not None else new_panels(len(positions), 3, (3.0, 2.8))
+    for panel, position, column in zip(axes, positions, values.T, strict=True):
+        view.strips(panel, column)
+        qvalue = qvalues[position]
+        call = "not tested" if np.isnan(qvalue) else f"{classes[position]}, q = {qvalue:.2g}"
+        panel.set_title(f"{plain(names[position])}\n{call}", fontsize="medium")
+        panel.set_ylabel(f"Expression ({view.unit(as_modelled=False)})")
+    return axes[0] if figure is None or len(axes) == 1 else figure

@@ -1,0 +1,109 @@
+"""Each gene's spread on the two sides of a comparison, in two passes: one for the samples, and one for the genes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ebayes._typing import FloatArray
+from ebayes.stats._expression import Block, Expression, Total
+from ebayes.stats.variance._deviations import NORMAL_DEVIATION, Layout, absolute_deviations
+from ebayes.stats.variance._groups import MIN_GROUP_SIZE, divide
+
+#: A gene's largest deviation is wild beyond this multiple of its second largest.
+_WILD = 2.5
+#: With this many genes, about half of what tells samples' noise levels apart is chance.
+_GENES_TO_HALF_TRUST = 50
+
+
+@dataclass(frozen=True)
+class Spreads:
+    """What one comparison needs to know of each gene. Arrays with two columns hold the cases, then the reference."""
+
+    #: The mean absolute deviation, scaled to estimate the standard deviation of normal values. NaN with too few values.
+    spread: FloatArray
+    #: The number of values, and what they are worth once centres and covariates are estimated.
+    n: FloatArray
+    effective_n: FloatArray
+    #: The variance of the deviations relative to their side's mean: 0.57 for normal values, more with heavy tails.
+    relative_variance: FloatArray
+    level: FloatArray
+    coarseness: FloatArray
+    #: For each of the layout's samples, the log of its typical deviation over that of its side.
+    log_sample_noise: FloatArray
+
+
+def measure_spreads(expression: Expression, layouts: Sequence[Layout], *, counts: bool) -> list[Spreads]:
+    """The spreads for each comparison. Samples that are noisier than their group in all genes are scaled down to it."""
+    totals = expression.map_genes(lambda block: tuple(_sample_totals(block, layout, counts) for layout in layouts))
+    noise = [_log_sample_noise(total[0], total[1], layout) for total, layout in zip(totals, layouts, strict=True)]
+    trust = [total[1] / (total[1] + _GENES_TO_HALF_TRUST) for total in totals]
+    tasks = [
+        partial(_spread_block, layout=layout, sample_scale=np.exp(np.nan_to_num(log_noise) * share), counts=counts)
+        for layout, log_noise, share in zip(layouts, noise, trust, strict=True)
+    ]
+    per_gene = expression.map_genes(lambda block: tuple(task(block) for task in tasks))
+    return [Spreads(**genes, log_sample_noise=log_noise) for genes, log_noise in zip(per_gene, noise, strict=True)]
+
+
+def _sample_totals(block: Block, layout: Layout, counts: bool) -> Total:
+    """For each sample, the sum over genes of the root of its relative deviation, and the number of those genes."""
+    deviations = absolute_deviations(block, layout, counts=counts)
+    n, total = layout.by_side(deviations.observed), layout.by_side(deviations.size)
+    tested = np.all((n >= MIN_GROUP_SIZE) & (total > 0), axis=0)
+    factor = np.sqrt(np.where(tested, divide(n, total), 0))
+    roots = np.sqrt(deviations.size)
+    sums = np.concatenate([roots[side] @ factor[i] for i, side in enumerate(layout.sides)])
+    n_genes = np.count_nonzero(deviations.observed & tested, axis=1)
+    return Total(np.array([sums, n_genes]))
+
+
+def _log_sample_noise(sum_roots: FloatArray, n_genes: FloatArray, layout: Layout) -> FloatArray:
+    # One typical gene is added, for a sample that is its group's median in all of a few genes.
+    log_noise = 2 * np.log((sum_roots + 1) / (n_genes + 1))
+    centre = divide(layout.by_side(log_noise * n_genes), layout.by_side(n_genes))
+    return np.where(n_genes > 0, log_noise - layout.to_samples(centre), np.nan)
+
+
+def _spread_block(block: Block, *, layout: Layout, sample_scale: FloatArray, counts: bool) -> dict[str, FloatArray]:
+    deviations = absolute_deviations(block, layout, counts=counts)
+    size = _tame_wild_value(deviations.size / sample_scale[:, None])
+    total, squares = layout.by_side(size), layout.by_side(size * size)
+
+    # Under normality, n deviations from their median sum to as much as n - 0.5 from the true centre, are as precise
+    # as n - 0.6, and scatter like n + 2.35 (fewer if n is even, when none is zero and the two smallest are equal).
+    by_group = np.array([deviations.observed[rows].sum(axis=0) for rows in layout.groups], dtype=float)
+    on_side = np.array(
+        [[(rows.start < layout.n_cases) == is_case for rows in layout.groups] for is_case in (True, False)]
+    )
+    n, n_groups = on_side @ by_group, on_side @ np.sign(by_group)
+    scatter_n = np.sum(
+        np.sign(by_group) * (by_group + 2.35 - (1 - by_group % 2) * 7.7 / np.maximum(by_group, 1)), axis=0
+    )
+    enough = n - n_groups - deviations.lost_df > MIN_GROUP_SIZE - 1.5
+    by_side = {
+        "spread": np.where(enough, divide(total, n - 0.5 * n_groups) / NORMAL_DEVIATION, np.nan),
+        "n": n,
+        "effective_n": (n - 0.6 * n_groups - deviations.lost_df) * layout.separation,
+        "level": deviations.level,
+        "coarseness": deviations.coarseness,
+    }
+    scatter = np.sum(n * n * divide(squares, total**2) - n, axis=0)
+    per_gene = {name: np.broadcast_to(values, total.shape).T for name, values in by_side.items()}
+    return {**per_gene, "relative_variance": np.maximum(divide(scatter, scatter_n), 0)}
+
+
+def _tame_wild_value(size: FloatArray) -> FloatArray:
+    """Draw each gene's largest deviation back towards its second largest, the further the more it stands out.
+
+    Both groups set the yardstick, so that a gene with outliers in both is not made to look quiet in one.
+    """
+    largest, second = np.zeros((2, size.shape[1]))
+    for sample in size:
+        np.maximum(second, np.minimum(largest, sample), out=second)
+        np.maximum(largest, sample, out=largest)
+    wild = np.flatnonzero(largest > _WILD * second)
+    limit = _WILD * second[wild]
+    size[size[:, wild].argmax(axis=0), wild] = np.maximum(limit**2 / largest[wild], second[wild])
+    return size

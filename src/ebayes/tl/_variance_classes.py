@@ -1,3 +1,0 @@
-"""Tools."""
-
-__all__: list[str] = []

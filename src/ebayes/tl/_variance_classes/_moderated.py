@@ -1,0 +1,81 @@
+"""The default method on one study."""
+
+from dataclasses import astuple, fields
+
+import numpy as np
+import pandas as pd
+
+from ebayes import stats
+from ebayes._study import Study
+from ebayes.stats.counts import Counts
+from ebayes.stats.variance._classes import CLASSES
+from ebayes.stats.variance._moderated import SharedChange
+from ebayes.tl._run import Analysis
+from ebayes.tl._variance_classes._common import by_comparison, class_analysis, comparison_sides, convergence, filtered
+
+
+def moderated_analysis(
+    study: Study, *, counts: Counts | None, threshold: float | None, trend: bool | None, tol: float, max_iter: int
+) -> Analysis:
+    """Class genes by their change in spread."""
+    sides = comparison_sides(study)
+    prepared, values, sizes = filtered(study, counts)
+    trend = study.scale.trend and sizes is None if trend is None else trend
+    fits = stats.moderated_variance_classes(
+        values,
+        np.array(list(sides.values())).T,
+        groups=study.design.groups,
+        covariates=study.design.matrix,
+        counts=sizes is not None,
+        sizes=sizes,
+        trend=trend,
+        tol=tol,
+        max_iter=max_iter,
+    )
+    names, mixtures = list(sides), [fit.mixture for fit in fits]
+    converged, converged_line = convergence(mixtures)
+    shared = [(*astuple(fit.shared), fit.shared.significant) for fit in fits]
+    shared_columns = [{"pvalue": "pval"}.get(field.name, field.name) for field in fields(SharedChange)]
+    components = [
+        (name, CLASSES[number], *values)
+        for name, mixture in zip(names, mixtures, strict=True)
+        for number, *values in zip(mixture.classes, mixture.weights, mixture.means, mixture.scales, strict=True)
+    ]
+    columns = {name: [getattr(fit, name) for fit in fits] for name in ("log2_ratio", "se", "ci_low", "ci_high", "z")}
+    return class_analysis(
+        prepared,
+        sides,
+        fits,
+        threshold,
+        columns=columns
+        | {"pval": [fit.pvalue for fit in fits], "padj": [stats.adjust_pvalues(fit.pvalue) for fit in fits]},
+        tie_break="z",
+        model={
+            "proportions": by_comparison(names, [mixture.proportions for mixture in mixtures], CLASSES),
+            "shared_change": by_comparison(names, shared, [*shared_columns, "significant"]),
+            "components": pd.DataFrame(components, columns=["comparison", "variance_class", "weight", "mean", "sd"]),
+            "sample_noise": np.array([fit.sample_noise for fit in fits]).T,
+            "trend": trend,
+            **converged,
+        },
+        summary=[
+            *(_describe_shared(name, fit.shared) for name, fit in zip(names, fits, strict=True)),
+            f"Method: moderated{', with a trend of spread on mean' if trend else ''}; {converged_line}",
+        ],
+    )
+
+
+def _describe_shared(comparison: str, shared: SharedChange) -> str:
+    if shared.significant:
+        verdict = (
+            f"Most genes are {'higher' if shared.log2_ratio > 0 else 'lower'} in spread, and the classes show it; "
+            f"rule out a difference in sample quality"
+        )
+    elif shared.pvalue < 0.05:
+        verdict = "Most genes may share a change, but the classes are relative to the typical gene"
+    else:
+        verdict = "No change shared by most genes is shown"
+    return (
+        f"{comparison}: the typical gene's spread is {2**shared.log2_ratio:.2f} times the reference's (95% interval "
+        f"{2**shared.ci_low:.2f} to {2**shared.ci_high:.2f}, p = {shared.pvalue:.2g}). {verdict}"
+    )
