@@ -49,6 +49,7 @@ def lowess(
         smooth[used] = y[used]
     else:
         prior = None if weights is None else np.asarray(weights, dtype=float)[used]
+        prior = None if prior is None or np.ptp(prior) == 0 else prior
         knots, values = lowess_curve(x[used], y[used], prior, span, n_passes)
         smooth[used] = np.interp(x[used], knots, values)
     return smooth
@@ -58,8 +59,8 @@ def lowess_curve(
     x: FloatArray, y: FloatArray, prior: FloatArray | None, span: float, n_passes: int = 4
 ) -> tuple[FloatArray, FloatArray]:
     """The knots of the lowess curve and its values there, for finite points sorted by `x`."""
-    if prior is None or np.ptp(prior) == 0:
-        prior, anchors = None, _plain_anchors(x)
+    if prior is None:
+        anchors = _plain_anchors(x)
         radius = _radii(x, anchors, np.ones(len(x)), max(2, int(span * len(x) + 1e-7)))
     elif len(x) < 4 + 1 / span:
         line = np.polynomial.Polynomial.fit(x, y, deg=int(x[-1] > x[0]), w=np.sqrt(prior))

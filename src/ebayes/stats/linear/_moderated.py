@@ -81,10 +81,11 @@ def moderated_t_test(
     (100, 1)
     """
     check_choice("alternative", alternative, get_args(Alternative))
+    check_choice("adjust", adjust, get_args(Adjustment))
     check_fraction("proportion", proportion)
     check_fraction("confidence", confidence)
     if not 0 <= threshold < np.inf:
-        msg = f"The threshold is a size, so 0 or more, but is {threshold}. Give its direction with `alternative`."
+        msg = f"The smallest effect to test for is a size, so 0 or more, not {threshold}. `alternative` gives its sign."
         raise ValueError(msg)
     # Contrasts on axis 0 keep each one's genes together in memory.
     estimate, unscaled_se = np.ascontiguousarray(fit.estimate.T), np.ascontiguousarray(fit.unscaled_se.T)
@@ -123,6 +124,7 @@ def moderated_f_test(fit: LinearFit, squeezed: SqueezedVariances, *, adjust: Adj
     >>> moderated_f_test(fit, stats.squeeze_variances(fit.variance, fit.df)).f.shape
     (100,)
     """
+    check_choice("adjust", adjust, get_args(Adjustment))
     if fit.joint_mean_square is None:
         msg = "This fit has no joint test. Pass `joint` to `linear_model`."
         raise ValueError(msg)

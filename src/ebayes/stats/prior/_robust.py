@@ -43,7 +43,11 @@ def robust_moments(
 
 
 def robust_likelihood(variance: FloatArray, df: FloatArray, x: FloatArray | None, used: BoolArray) -> Prior:
-    """Fit by likelihood, then again with each gene's say lowered to its false discovery rate as an outlier."""
+    """Fit by likelihood, then again with each gene's say lowered to its false discovery rate as an outlier.
+
+    Genes without degrees of freedom are no outliers. limma counts them as certain ones, which lets many others pass
+    for outliers too and inflates d0.
+    """
     first = fit_by_likelihood(variance, df, x, used)
     ratio, tail = variance[used] / first.variance[used], np.empty(np.count_nonzero(used))
     for value in distinct_values(df[used]):

@@ -84,6 +84,9 @@ def squeeze_variances(
     if estimator == "auto":
         estimator = "moments" if np.ptp(df[used]) == 0 else "likelihood"
     x = None if trend is None else np.asarray(trend, dtype=float)
+    if x is not None and x.shape != variance.shape:
+        msg = f"`trend` needs a value for each of the {len(variance)} genes, such as its mean, but has shape {x.shape}."
+        raise ValueError(msg)
     if x is not None and not np.isfinite(x[used]).all():
         msg = f"The trend's covariate is missing for {np.sum(~np.isfinite(x[used]))} genes. Fill it or mask them."
         raise ValueError(msg)
@@ -112,12 +115,12 @@ def _fit_prior(
     robust: bool | tuple[float, float],
     estimator: str,
 ) -> Prior:
-    if estimator == "likelihood":
-        return (robust_likelihood if robust else fit_by_likelihood)(variance, df, x, used)
     if not robust:
-        return fit_by_moments(variance, df, x, used)
-    lower, upper = (0.05, 0.1) if np.ndim(robust) == 0 else np.asarray(robust)
-    if not (0 < lower < 0.5 and 0 < upper < 0.5):
-        msg = f"The winsorised fractions in `robust` must lie between 0 and 0.5, but are {robust}."
+        return (fit_by_likelihood if estimator == "likelihood" else fit_by_moments)(variance, df, x, used)
+    tails = np.asarray((0.05, 0.1) if np.ndim(robust) == 0 else robust, dtype=float)
+    if tails.shape != (2,) or not np.all((tails > 0) & (tails < 0.5)):
+        msg = f"`robust` is True, False, or the two fractions to winsorise, each between 0 and 0.5; not {robust}."
         raise ValueError(msg)
-    return robust_moments(variance, df, x, used, (lower, upper))
+    if estimator == "likelihood":
+        return robust_likelihood(variance, df, x, used)
+    return robust_moments(variance, df, x, used, (tails[0], tails[1]))
