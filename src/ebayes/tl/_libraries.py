@@ -30,6 +30,17 @@ class Libraries:
     #: How the one became the other, in words.
     scaling: str
 
+    @property
+    def factors(self) -> FloatArray:
+        """The scale factors. With sizes of the user's own, a total can be 0."""
+        return self.effective / np.where(self.totals > 0, self.totals, self.effective)
+
+    def __str__(self) -> str:
+        return (
+            f"libraries of {self.totals.min():,.0f} to {self.totals.max():,.0f}; "
+            f"{self.scaling} ({self.factors.min():.2f} to {self.factors.max():.2f})"
+        )
+
 
 def check_is_counts(values: Values, what: str) -> None:
     """Refuse values on any other scale."""

@@ -99,13 +99,8 @@ def _from_counts(study: Study, settings: Counts) -> tuple[Prepared, stats.Voom |
         study = replace(study, scale=replace(study.scale, trend=True))
         values = stats.log_cpm(found.counts, sizes=found.effective, prior_count=settings.prior_count)
         prepared = Prepared(study, values)
-    factors = found.effective / np.maximum(found.totals, 1)
-    line = (
-        f"Counts: {filtering}; libraries of {found.totals.min():,.0f} to {found.totals.max():,.0f}; "
-        f"{found.scaling} ({factors.min():.2f} to {factors.max():.2f})"
-    )
-    sizes = {"library_sizes": found.totals, "scale_factors": factors, "effective_library_sizes": found.effective}
-    return _adding(prepared, line, **sizes), voom
+    sizes = {"library_sizes": found.totals, "scale_factors": found.factors, "effective_library_sizes": found.effective}
+    return _adding(prepared, f"Counts: {filtering}; {found}", **sizes), voom
 
 
 def _from_logs(study: Study) -> Prepared:

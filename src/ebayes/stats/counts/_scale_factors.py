@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +12,7 @@ from ebayes._messages import check_choice, listed
 from ebayes._typing import BoolArray, FloatArray, IntArray
 from ebayes.stats._expression import Block, Expression
 from ebayes.stats.counts._filter import positive_sizes
-from ebayes.stats.counts._settings import Scaling
+from ebayes.stats.counts._settings import SCALINGS, Scaling
 
 #: The shares of genes that TMM trims from each end, by log ratio and by abundance.
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
@@ -46,7 +45,7 @@ def scale_factors(
     >>> float((factors[1] / factors[0]).round(6))
     0.5
     """
-    check_choice("method", method, get_args(Scaling))
+    check_choice("method", method, SCALINGS)
     counts = Expression.of(counts)
     sizes = positive_sizes(counts, sizes)
     detected = counts.map_genes(lambda block: np.ones(len(block.values)) @ block.values > 0)

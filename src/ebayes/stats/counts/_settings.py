@@ -9,6 +9,7 @@ import numpy as np
 from ebayes._messages import check_choice
 
 Scaling: TypeAlias = Literal["tmm", "tmmwsp", "upperquartile", "rle"]
+SCALINGS = get_args(Scaling)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,7 @@ class Counts:
     prior_count: float = 2
 
     def __post_init__(self) -> None:
-        check_choice("scaling", self.scaling, (*get_args(Scaling), None))
+        check_choice("scaling", self.scaling, (*SCALINGS, None))
         for name in ("filter", "voom", "structural_zeros"):
             self._check_type(name, bool | np.bool_, "True or False")
         for name in ("min_count", "min_total", "prior_count"):
