@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from ebayes._store import Fit, in_memory
-from ebayes._study import label
+from ebayes._study import Data, label
 from ebayes._typing import FloatArray
 
 if TYPE_CHECKING:
-    from anndata import AnnData
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -24,6 +24,8 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW = (
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, "#000000")
 #: Up or higher; down or lower; genes that are not called; fitted curves and reference lines.
 UP, DOWN, QUIET, INK = VERMILION, BLUE, "#B3B3B3", "#222222"
+#: The style of a line that data are judged against.
+GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
 PANEL_SIZE = (4.6, 3.8)
 
 
@@ -52,9 +54,14 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def wrapped(text: object, width: int = 45) -> str:
+    """:func:`plain` text on lines of at most `width` characters, for titles and tick labels."""
+    return plain(textwrap.fill(str(text), width, break_on_hyphens=False))
+
+
 def title(fit: Fit, comparison: str | None = None) -> str:
     """What a panel shows: its comparison and stratum."""
-    return plain(", ".join(part for part in (comparison, fit.stratum) if part))
+    return wrapped(", ".join(part for part in (comparison, fit.stratum) if part))
 
 
 def cloud(ax: Axes, x: FloatArray, y: FloatArray, color: str = QUIET, **style: Any) -> Any:
@@ -63,32 +70,88 @@ def cloud(ax: Axes, x: FloatArray, y: FloatArray, color: str = QUIET, **style: A
     return ax.plot(x, y, "o", color=color, **style)[0]
 
 
+def label_points(ax: Axes, x: FloatArray, y: FloatArray, names: Sequence[object]) -> None:
+    """Name some points, the most important first. Labels avoid each other and all that was drawn before this call."""
+    from ebayes.pl._labels import Leaders
+
+    style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8, "color": INK, "in_layout": False}
+    labels = [
+        ax.annotate(plain(name), point, (0, 0), textcoords="offset points", annotation_clip=False, **style)
+        for name, point in zip(names, zip(x, y, strict=True), strict=True)
+    ]
+    drawn = [line.get_xydata() for line in ax.lines if line.get_transform() is ax.transData]
+    drawn += [dots.get_offsets() for dots in ax.collections if dots.get_offset_transform() is ax.transData]
+    leaders = Leaders(labels, np.vstack([np.empty((0, 2)), *drawn]))
+    ax.add_collection(leaders, autolim=False)
+    ax.autoscale_view()
+    leaders.place()
+
+
+def level_ticks(ax: Axes, names: Sequence[object]) -> None:
+    """Names at 0, 1, ... on the x axis: level where they fit, and slanted where they do not."""
+    room = int(13 * ax.bbox.width / ax.figure.dpi / max(len(names), 1)) - 1
+    if all(len(str(name)) <= 3 * room and max(map(len, str(name).split()), default=0) <= room for name in names):
+        ax.set_xticks(range(len(names)), [wrapped(name, max(room, 1)) for name in names], fontsize="small")
+    else:
+        slanted: dict[str, Any] = {"rotation": 40 if room > 1 else 90, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(
+            range(len(names)), [wrapped(name, 22 if room > 3 else 60) for name in names], size="small", **slanted
+        )
+
+
+def log_ticks(ax: Axes, which: Literal["x", "y"]) -> None:
+    """Make an axis logarithmic, with ticks as plain numbers. Call it once the data are drawn."""
+    from matplotlib import ticker
+
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = sorted(axis.get_view_interval())
+    if high < 4 * low:
+        axis.set_major_locator(ticker.MaxNLocator(5))
+    elif high < 500 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
 def legend(ax: Axes, entries: dict[str, Any], heading: str | None = None, n_columns: int = 3) -> None:
-    """A legend under the axes, where it hides no data. Labels are given outright, or a leading `_` would hide one."""
+    """A legend under the x axis, where it hides no data. Call it last: it leaves room for the labels that are there."""
     from matplotlib.transforms import ScaledTranslation
 
-    below_labels = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+    dpi, labels = ax.figure.dpi, ax.xaxis.get_tightbbox()
+    depth = 0 if labels is None else (ax.bbox.y0 - labels.y0) / dpi
+    longest = min(max((len(str(name)) for name in entries), default=0), 45)
     drawn = ax.legend(
         list(entries.values()),
+        # Given outright, a label with a leading `_` would be left out.
         ["label"] * len(entries),
-        title=None if heading is None else plain(heading),
+        title=None if heading is None else wrapped(heading),
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        bbox_transform=below_labels,
-        ncols=n_columns,
+        bbox_transform=ax.transAxes + ScaledTranslation(0, -depth, ax.figure.dpi_scale_trans),
+        ncols=int(np.clip(18 * ax.bbox.width / dpi // (longest + 5), 1, n_columns)),
         frameon=False,
         fontsize="small",
         title_fontsize="small",
         columnspacing=1.0,
+        handlelength=1.4,
         handletextpad=0.4,
     )
     for text, handle, name in zip(drawn.get_texts(), drawn.legend_handles, entries, strict=True):
-        text.set_text(plain(name))
+        text.set_text(wrapped(name))
         if handle is not None and hasattr(handle, "set_markersize"):
             handle.set(markersize=6, alpha=1)
 
 
-def level_colors(adata: AnnData, column: str | None, levels: Sequence[str]) -> list[Any]:
+def value_label(fit: Fit, what: str = "Expression") -> str:
+    """An axis label for the values that a fit saw, with their unit."""
+    scale = fit.study["scale"]["name"]
+    if scale == "as_is":
+        return what.replace("Expression", "Value").replace("expression", "value")
+    return f"{what} ({'log2 CPM' if scale == 'counts' else 'log2'})"
+
+
+def level_colors(adata: Data, column: str | None, levels: Sequence[str]) -> list[Any]:
     """A colour for each level: scanpy's `uns["<column>_colors"]` if it has them, or else ours."""
     stored, obs = adata.uns.get(f"{column}_colors"), in_memory(adata.obs)
     if stored is not None and column in obs:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ebayes import _store
 from ebayes._study import Data
-from ebayes.pl._common import new_panels, plain
+from ebayes.pl._common import new_panels, title, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,5 +52,7 @@ def diagnostics(
     figure, axes = new_panels(len(panels), 2 if len(panels) == 4 else 3)
     for panel, ax in zip(panels, axes, strict=True):
         panel(ax=ax)
-    figure.suptitle(plain(", ".join(filter(None, [f"tl.{result.tool} ({key!r})", comparison, fit.stratum]))))
+        if ax.get_title() in {title(fit), title(fit, comparison)}:
+            ax.set_title("")
+    figure.suptitle(wrapped(", ".join(filter(None, [f"tl.{result.tool} ({key!r})", comparison, fit.stratum])), 80))
     return figure
