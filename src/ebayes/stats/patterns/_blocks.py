@@ -80,11 +80,15 @@ class BlockEvidence:
 
     @cached_property
     def level(self) -> FloatArray:
-        return np.sum(self.sums.n * self.sums.mean, axis=0) / self.sums.n.sum(axis=0)
+        return np.sum(self.sums.n * self.sums.mean, axis=0) / np.maximum(self.sums.n.sum(axis=0), 1)
 
     @property
     def variance(self) -> FloatArray:
         return within_variance(self.sums)[0]
+
+    @property
+    def df(self) -> FloatArray:
+        return within_variance(self.sums)[1]
 
     @property
     def comparable(self) -> BoolArray:

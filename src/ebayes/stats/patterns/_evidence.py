@@ -44,6 +44,10 @@ class Evidence(Protocol):
         """Each gene's variance within conditions."""
 
     @property
+    def df(self) -> FloatArray:
+        """The degrees of freedom of that variance."""
+
+    @property
     def comparable(self) -> BoolArray:
         """Pairs of conditions x genes: whether the gene's values can compare the two."""
 

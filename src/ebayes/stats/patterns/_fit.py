@@ -66,15 +66,24 @@ class PatternFit:
     means: FloatArray = field(repr=False)
     #: Whether the gene's values compare all conditions. If not, its posterior rests in part on the prior alone.
     complete: BoolArray = field(repr=False)
-    #: Each gene's mean, and its variance within conditions.
+    #: Each gene's mean, its variance within conditions, and the degrees of freedom of that.
     level: FloatArray = field(repr=False)
     variance: FloatArray = field(repr=False)
+    df: FloatArray = field(repr=False)
     log_likelihood: float
     #: The objective at the start and after each iteration. It never falls, and is empty if the model was given.
     trace: FloatArray = field(repr=False)
+    n_iter: int
     converged: bool
     #: The information criterion for each number of clusters that was tried.
     criteria: Mapping[int, float]
+
+    @property
+    def best(self) -> tuple[IntArray, FloatArray]:
+        """Each gene's most probable pattern, and its probability."""
+        prob = self.posterior.max(axis=1)
+        # Unlike argmax on the posterior itself, this makes no copy of it.
+        return (self.posterior == prob[:, None]).argmax(axis=1), np.minimum(prob, 1)
 
     @property
     def prob_de(self) -> FloatArray:
@@ -157,15 +166,14 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
 
     best = min(fits, key=lambda fit: fit[0])[1]
     if not best.converged:
-        warn(
-            f"The patterns did not converge in {len(best.trace) - 1} iterations. Raise `max_iter`.", ConvergenceWarning
-        )
+        warn(f"The patterns did not converge in {best.n_iter} iterations. Raise `max_iter`.", ConvergenceWarning)
     if (final := evidence.for_posteriors()) is not evidence or best is not found:
+        del likelihood
         likelihood = Likelihood(final, patterns, len(best.parameters), clustering.given)
         likelihood.evaluate(best.parameters)
     parameters = [{name: float(value) for name, value in of_cluster.items()} for of_cluster in best.parameters]
     model = PatternModel(evidence.name, patterns, parameters, best.table, evidence.shared)
-    return _posteriors(likelihood, model, best.table, best.trace, best.converged, criteria)
+    return _posteriors(likelihood, model, best, criteria)
 
 
 def apply_model(evidence: Evidence, model: PatternModel, given: IntArray | None = None) -> PatternFit:
@@ -177,7 +185,9 @@ def apply_model(evidence: Evidence, model: PatternModel, given: IntArray | None 
     if not likelihood.evaluate(model.parameters, log_proportions):
         msg = f"The density of {model.family!r} is not finite at {list(model.parameters)}. Check these parameters."
         raise ValueError(msg)
-    return _posteriors(likelihood, model, (model.proportions > 0).astype(float), np.empty(0), True, {})
+    # The proportions are already in the densities.
+    given_model = Maximum(list(model.parameters), (model.proportions > 0).astype(float), np.empty(0), 0, converged=True)
+    return _posteriors(likelihood, model, given_model, {})
 
 
 def _starts(evidence: Evidence, n_clusters: int, given: IntArray | None) -> list[list[Parameters]]:
@@ -194,15 +204,10 @@ def _starts(evidence: Evidence, n_clusters: int, given: IntArray | None) -> list
 
 
 def _posteriors(
-    likelihood: Likelihood,
-    model: PatternModel,
-    weights: FloatArray,
-    trace: FloatArray,
-    converged: bool,
-    criteria: Mapping[int, float],
+    likelihood: Likelihood, model: PatternModel, found: Maximum, criteria: Mapping[int, float]
 ) -> PatternFit:
     """Turn the densities into the posterior in place: it may be most of the memory in use."""
-    evidence, patterns = likelihood.evidence, model.patterns
+    evidence, patterns, weights = likelihood.evidence, model.patterns, found.table
     log_likelihood, marginal = likelihood.log_likelihood(weights), likelihood.marginal(weights)
     joint = likelihood.density
     joint *= weights[..., None]
@@ -232,8 +237,10 @@ def _posteriors(
         complete,
         evidence.level,
         evidence.variance,
+        evidence.df,
         log_likelihood,
-        trace,
-        converged,
+        found.trace,
+        found.n_iter,
+        found.converged,
         criteria,
     )

@@ -83,6 +83,7 @@ class Maximum:
     table: FloatArray
     #: The log-likelihood and log prior at the start and after each iteration.
     trace: FloatArray
+    n_iter: int
     converged: bool
 
 
@@ -115,7 +116,8 @@ def maximise(
         msg = f"The density of {evidence.name!r} is not finite at its start values, {dict(starts[0])}. Choose others."
         raise ValueError(msg)
     if not free:
-        return Maximum(list(starts), best.table, np.array([objective]), best.converged)
+        climb = np.array([objective]) if best.trace is None else best.trace - best.trace[-1] + objective
+        return Maximum(list(starts), best.table, climb, len(climb) - 1, best.converged)
 
     position, trace = np.zeros((n_clusters, len(starts[0]))), [objective]
     step = gradient = np.ones(position.size)
@@ -131,7 +133,7 @@ def maximise(
             inverse = mix @ inverse @ mix.T + np.outer(step, step) / bend
         step = inverse @ gradient
         promised = step @ gradient / n_genes
-        if (converged := promised < TOLERANCE) or iteration == max_iter:
+        if (converged := bool(promised < TOLERANCE)) or iteration == max_iter:
             break
         step /= max(np.abs(step).max(), 1)
         for halvings in count():
@@ -141,12 +143,13 @@ def maximise(
             step /= 2
         if objective < trace[-1]:
             # No step gains anything, which near the maximum means that rounding error is all that is left.
-            converged = promised < 1e4 * TOLERANCE
+            converged = bool(promised < 1e4 * TOLERANCE)
             likelihood.evaluate(parameters_at(position))
             break
         position, best = position + step.reshape(position.shape), trial
         trace.append(objective)
-    return Maximum(parameters_at(position), best.table, np.array(trace), bool(converged and best.converged))
+    converged = converged and best.converged
+    return Maximum(parameters_at(position), best.table, np.array(trace), len(trace) - 1, converged)
 
 
 def _derivatives(

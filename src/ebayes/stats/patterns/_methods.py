@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -72,6 +74,8 @@ def fit_patterns(
     if not isinstance(patterns, PatternModel):
         check_enough_genes(expression.n_genes)
     evidence = BlockEvidence.of(family, sums, patterns.shared if isinstance(patterns, PatternModel) else None)
+    if isinstance(patterns, PatternModel) and patterns.family == family.name:
+        _check_parameters(patterns, family)
     return _fit_or_apply(evidence, patterns, clustering or Clustering(), max_iter)
 
 
@@ -125,6 +129,18 @@ def fit_moderated_patterns(
         check_enough_genes(len(fit.mean))
         evidence = ModeratedEvidence.of(fit, counts, trend=trend, robust=robust)
     return _fit_or_apply(evidence, patterns, clustering or Clustering(), max_iter)
+
+
+def _check_parameters(model: PatternModel, family: Family) -> None:
+    for parameters in model.parameters:
+        try:
+            inspect.signature(family.log_density).bind(None, **parameters)
+        except TypeError as error:
+            msg = f"{list(parameters)} are not the parameters of {family.name!r}: {error}."
+            raise ValueError(msg) from None
+        if not all(parameters[name] > 0 for name in family.positive):
+            msg = f"{list(family.positive)} of {family.name!r} must be positive, but the model has {dict(parameters)}."
+            raise ValueError(msg)
 
 
 def _n_conditions(patterns: PatternSet | PatternModel) -> int:

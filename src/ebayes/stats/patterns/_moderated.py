@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ebayes._typing import BoolArray, FloatArray, IntArray
+from ebayes.stats._expression import Expression
+from ebayes.stats.linear._design import indicators
 from ebayes.stats.linear._fit import LinearFit
 from ebayes.stats.linear._solver import inverse_root, multiply
 from ebayes.stats.patterns._empirical_null import MIN_VARIANCE_RATIO, as_matrix, fit_empirical_null
@@ -46,6 +48,9 @@ class ModeratedEvidence:
         if not squeezed.bulk_df > 0:
             msg = "Too few genes vary within conditions to fit a variance prior. Add replicates, or pass more genes."
             raise ValueError(msg)
+        if np.isnan(fit.estimate).any(axis=1).all():
+            msg = "No gene has values that compare all the conditions. Leave the emptiest ones out with `groups`."
+            raise ValueError(msg)
         variance = fit.unscaled_se.T**2
         squared_t = fit.estimate.T**2 / (variance * squeezed.variance)
         shared = dict(vars(fit_empirical_null(squared_t, squeezed.df, variance, len(sizes))))
@@ -72,6 +77,10 @@ class ModeratedEvidence:
     @property
     def variance(self) -> FloatArray:
         return self.fit.variance
+
+    @property
+    def df(self) -> FloatArray:
+        return self.fit.df
 
     @property
     def comparable(self) -> BoolArray:
@@ -133,7 +142,8 @@ class ModeratedEvidence:
         inflation, typical = self.shared["inflation"], self.shared["mean_variance"]
         first, second = np.triu_indices(len(typical), 1)
         excess = (inflation - inflation.min()) * typical
-        relative = np.nanmean(variance / (typical[first] + typical[second])[:, None], axis=0)
+        ratio = variance / (typical[first] + typical[second])[:, None]
+        relative = np.nansum(ratio, axis=0) / np.maximum(np.sum(~np.isnan(ratio), axis=0), 1)
         return inflation.min() * variance + (excess[first] + excess[second])[:, None] * relative
 
 
@@ -149,6 +159,12 @@ def pair_contrasts(conditions: FloatArray) -> FloatArray:
     return conditions[:, first] - conditions[:, second]
 
 
+def condition_sizes(expression: Expression, conditions: IntArray) -> FloatArray:
+    """Genes x conditions: the numbers of values."""
+    members = indicators(conditions)
+    return expression.map_genes(lambda block: ~np.isnan(block.values.T) @ members)
+
+
 def _information(difference: FloatArray, variance: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
     """The precision P of the conditions' means m, P m, m' P m and the rank of P, from matrices over pairs.
 
@@ -160,7 +176,7 @@ def _information(difference: FloatArray, variance: FloatArray) -> tuple[FloatArr
     measured = anchor[:, 0] != np.arange(size)[:, None]
     contrasts = eye - (anchor == np.arange(size)[:, None])
     to_anchor = np.take_along_axis(variance, anchor, axis=1)
-    unit = to_anchor.max(axis=(0, 1))
+    unit = to_anchor.max(axis=(0, 1)) + ~measured.any(axis=0)
     covariance = np.nan_to_num(to_anchor + to_anchor.swapaxes(0, 1) - variance) / (2 * unit) + eye * ~measured
     root = inverse_root(covariance, np.ones(len(unit)))[0] / np.sqrt(unit)
     whitener = np.einsum("ijg,jkg->ikg", root, contrasts)

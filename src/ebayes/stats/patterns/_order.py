@@ -17,7 +17,7 @@ _PANEL_EDGES = np.array([-6.5, -2.6, 0.0, 2.6, 6.5])
 _NODES_PER_PANEL = 8
 #: Below this the quadrature's absolute error would swamp a probability.
 _RESOLVED = 1e-7
-_GENES_AT_ONCE = 256
+_ORDERS_TIMES_GENES = 2**12
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ def log_order_probabilities(means: BlockMeans, orders: IntArray) -> FloatArray:
         return np.zeros((len(orders), n_genes))
     if n_blocks == 2:
         return np.array([means.take(order).log_prob_rising() for order in orders])
-    parts = [slice(start, start + _GENES_AT_ONCE) for start in range(0, n_genes, _GENES_AT_ONCE)]
+    width = _ORDERS_TIMES_GENES // max(len(orders), 24) + 1
+    parts = [slice(start, start + width) for start in range(0, n_genes, width)]
     prob = np.hstack([_chain_integrals(means.take(np.arange(n_blocks), genes), orders) for genes in parts])
     return np.array(
         [_log_with_tail(row, _RESOLVED, means.take(order)) for row, order in zip(prob, orders, strict=True)]

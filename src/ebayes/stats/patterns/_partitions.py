@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 #: All patterns are enumerated up to here: 4,140 for 8 conditions, or 541 ordered ones for 5.
 MAX_CONDITIONS_FOR_ALL = {False: 8, True: 5}
-MAX_PATTERNS = 5000
+MAX_PATTERNS = {False: 5000, True: 600}
 MAX_CONDITIONS = 30
 MAX_ORDERED_BLOCKS = 8
 
@@ -166,10 +166,10 @@ def chosen_patterns(labels: ArrayLike, *, ordered: bool = False) -> PatternSet:
     ['A = B = C', 'B = C < A']
     """
     labels = np.atleast_2d(labels)
-    if len(labels) > MAX_PATTERNS or not 2 <= labels.shape[1] <= MAX_CONDITIONS:
+    if len(labels) > (limit := MAX_PATTERNS[bool(ordered)]) or not 2 <= labels.shape[1] <= MAX_CONDITIONS:
         msg = (
-            f"Up to {MAX_PATTERNS:,} patterns of 2 to {MAX_CONDITIONS} conditions can be fitted, but there are "
-            f"{len(labels):,} of {labels.shape[1]}. Choose fewer, or merge conditions."
+            f"Up to {limit:,} {'ordered ' * bool(ordered)}patterns of 2 to {MAX_CONDITIONS} conditions can be "
+            f"fitted, but there are {len(labels):,} of {labels.shape[1]}. Choose fewer, or merge conditions."
         )
         raise ValueError(msg)
     codes = np.array([np.unique(row, return_inverse=True)[1] for row in labels])

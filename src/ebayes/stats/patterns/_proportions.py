@@ -28,6 +28,8 @@ class Proportions:
     table: FloatArray
     log_prior: float
     converged: bool
+    #: The objective after each step, up to a constant, where EM found the table.
+    trace: FloatArray | None = None
 
 
 def fit_proportions(
@@ -174,4 +176,4 @@ def _posterior_mode(density: FloatArray, start: FloatArray, n_blocks: IntArray) 
     shares = as_shares(fit.parameters)
     table = shares * fit.proportions[n_clusters:, None]
     table[:, null] = fit.proportions[:n_clusters]
-    return Proportions(table, log_prior(shares) + pseudo_counts @ np.log(fit.proportions), fit.converged)
+    return Proportions(table, log_prior(shares) + pseudo_counts @ np.log(fit.proportions), fit.converged, fit.trace)
