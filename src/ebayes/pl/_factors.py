@@ -1,3 +1,281 @@
-"""Plots."""
+"""Plots of hidden factors, and of the tests that adjust for them."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ebayes import _store, get
+from ebayes._messages import check_choice
+from ebayes._study import Data, Names, categories, is_missing
+from ebayes._typing import FloatArray
+from ebayes.get._factors import FACTOR_TOOLS, source_of
+from ebayes.get._model import gene_names
+from ebayes.pl._common import BLUE, INK, ORANGE, QUIET, VERMILION, cloud, legend, level_colors, new_axes, plain, title
+from ebayes.pl._diagnostics import Panel, panels_of
+from ebayes.pl._factor_tests import adjusted_pvalues, discoveries
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = [
+    "adjusted_pvalues",
+    "discoveries",
+    "factor_associations",
+    "factor_criterion",
+    "factor_loadings",
+    "factor_scores",
+]
+
+_MAX_LEVELS = 20
+_MAX_COLUMNS = 15
+
+
+def factor_criterion(
+    adata: Data, key: str = "factors", *, stratum: str | None = None, mod: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot what each further factor gains, and mark the number that was chosen.
+
+    One curve is the inflation that correlated genes cause in the variance of the number of false positives. With the
+    default method, a second is the variance of the estimated effects, which drops at a factor that is confounded with
+    the tested term. Both are relative to no factor.
+
+    Parameters
+    ----------
+    adata, key, mod, stratum, ax
+        The object, the key of `tl.factors` or `tl.factor_adjusted_t`, the modality, a level of `split_by`, and Axes.
+
+    Examples
+    --------
+    >>> import ebayes as eb
+    >>> adata = eb.datasets.leukemia()
+    >>> eb.tl.factors(adata, "subtype")
+    >>> ax = eb.pl.factor_criterion(adata, "factors")
+    """
+    fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
+    criterion, chosen = fit.model["criterion"], fit.model["n_factors"]
+    if criterion.empty:
+        return _note(ax, "No criterion: `n_factors` was given,\nor there is no room for a factor")
+    ax, entries = new_axes(ax), {}
+    curves = {"variance_inflation": ("false positives", BLUE, "o-"), "effect_variance": ("effects", ORANGE, "s-")}
+    for column, values in criterion.items():
+        name, color, style = curves[column]
+        (entries[f"variance of {name}"],) = ax.plot(values / values.iloc[0], style, color=color, markersize=4)
+    entries[f"chosen: {chosen}"] = ax.axvline(chosen, color=INK, linestyle="--", linewidth=1)
+    ax.set(xlabel="Number of factors", ylabel="Relative to no factor", title=title(fit))
+    ax.set_ylim(bottom=0)
+    ax.locator_params(axis="x", integer=True)
+    legend(ax, entries, n_columns=2)
+    return ax
+
+
+def factor_scores(
+    adata: Data,
+    key: str = "factors",
+    *,
+    color: str | None = None,
+    factors: tuple[int, int] = (1, 2),
+    stratum: str | None = None,
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the samples' scores on two factors. A single factor is drawn against the order of the samples.
+
+    Parameters
+    ----------
+    adata, key, mod, stratum, ax
+        The object, the key of `tl.factors` or `tl.factor_adjusted_t`, the modality, a level of `split_by`, and Axes.
+    color
+        A column of `obs`; by default the `groupby` of the fit.
+    factors
+        The two factors, counted from 1.
+
+    Examples
+    --------
+    >>> import ebayes as eb
+    >>> adata = eb.datasets.leukemia()
+    >>> eb.tl.factors(adata, "subtype", n_factors=4)
+    >>> ax = eb.pl.factor_scores(adata, "factors", color="lineage", factors=(1, 4))
+    """
+    fit, source = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum), source_of(adata, key, mod)
+    if not fit.model["n_factors"]:
+        return _note(ax, "No hidden factor")
+    scores, names = _pair(fit, fit.scores(), factors)
+    labels = [f"Score on {name} (SD)" for name in names]
+    if len(names) == 1:
+        scores, labels = np.column_stack([np.arange(len(scores)) + 1, scores]), ["Sample", *labels]
+    if color is None and fit.result.arguments["groupby"] in source.obs_columns:
+        color = fit.result.arguments["groupby"]
+    column = None if color is None else source.column(color, "color").iloc[fit.sample_positions()]
+    ax = new_axes(ax)
+    if column is None:
+        _points(ax, scores, color=BLUE)
+    else:
+        _scatter_by(ax, scores, column, fit)
+    ax.set(xlabel=labels[0], ylabel=labels[1], title=title(fit))
+    return ax
+
+
+def _points(ax: Axes, points: FloatArray, **style: Any) -> Any:
+    return ax.scatter(points[:, 0], points[:, 1], s=22, **style)
+
+
+def _scatter_by(ax: Axes, points: FloatArray, column: pd.Series, fit: _store.Fit) -> None:
+    missing, entries = is_missing(column), {}
+    known, name = column[~missing], str(column.name)
+    unknown = _points(ax, points[missing], color=QUIET, marker="x")
+    if known.dtype.kind == "f" or (known.dtype.kind in "iu" and known.nunique() > 8):
+        drawn = _points(ax, points[~missing], c=known.to_numpy(float))
+        ax.figure.colorbar(drawn, ax=ax, label=plain(name))
+    else:
+        levels = categories(known)
+        names = list(levels.categories)
+        for code, (level, color) in enumerate(zip(names, level_colors(fit.adata, name, names), strict=True)):
+            entries[level] = _points(ax, points[~missing][levels.codes == code], color=color)
+    entries |= {"no value": unknown} if missing.any() else {}
+    if 0 < len(entries) <= _MAX_LEVELS:
+        legend(ax, entries, name)
+
+
+def factor_loadings(
+    adata: Data,
+    key: str = "factors",
+    *,
+    factors: tuple[int, int] = (1, 2),
+    n_labels: int = 3,
+    gene_symbols: str | None = None,
+    stratum: str | None = None,
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the genes' loadings on two factors in the unit circle. The two explain all of a gene that is on the circle.
+
+    A single factor's loadings are drawn as a histogram.
+
+    Parameters
+    ----------
+    adata, key, mod, stratum, ax
+        The object, the key of `tl.factors` or `tl.factor_adjusted_t`, the modality, a level of `split_by`, and Axes.
+    factors
+        The two factors, counted from 1.
+    n_labels, gene_symbols
+        How many of each factor's top genes to name, and a column of `var` with the names.
+
+    Examples
+    --------
+    >>> import ebayes as eb
+    >>> adata = eb.datasets.leukemia()
+    >>> eb.tl.factors(adata, "subtype", n_factors=4)
+    >>> ax = eb.pl.factor_loadings(adata, "factors")
+    """
+    fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
+    if not fit.model["n_factors"]:
+        return _note(ax, "No hidden factor")
+    (loadings, names), genes = _pair(fit, fit.matrix("loadings"), factors), gene_names(fit, gene_symbols)
+    labels, ax = [f"Loading on {name} (correlation)" for name in names], new_axes(ax)
+    if len(names) == 1:
+        ax.hist(loadings[~np.isnan(loadings)], bins=np.linspace(-1, 1, 41).tolist(), color=BLUE)
+        ax.set(xlabel=labels[0], ylabel="Genes", title=title(fit))
+        return ax
+    angle, entries = np.linspace(0, 2 * np.pi, 200), {}
+    ax.plot(np.cos(angle), np.sin(angle), color=INK, linewidth=0.8)
+    cloud(ax, *loadings.T, markersize=1.8)
+    for name, values, color in zip(names, loadings.T, (BLUE, VERMILION), strict=True):
+        top = np.argsort(-np.abs(values))[: max(np.count_nonzero(~np.isnan(values)) // 100, n_labels, 1)]
+        named = "".join(f"\n{gene}" for gene in genes[top[:n_labels]])
+        entries[f"Top 1% of {name}{named}"] = cloud(ax, loadings[top, 0], loadings[top, 1], color, alpha=0.9)
+    ax.set(xlabel=labels[0], ylabel=labels[1], title=title(fit), aspect="equal")
+    legend(ax, entries)
+    return ax
+
+
+def factor_associations(
+    adata: Data,
+    key: str = "factors",
+    *,
+    axis: Literal["obs", "var"] = "obs",
+    columns: Names | None = None,
+    stratum: str | None = None,
+    mod: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw :func:`ebayes.get.factor_associations` as a heat map of the variance that each column explains.
+
+    For `obs`, cells with a p-value of 0.05 or less show it.
+
+    Parameters
+    ----------
+    adata, key, mod, stratum, ax
+        The object, the key of `tl.factors` or `tl.factor_adjusted_t`, the modality, a level of `split_by`, and Axes.
+    axis, columns
+        Scores against `obs` or loadings against `var`, and which columns: by default the 15 most associated.
+
+    Examples
+    --------
+    >>> import ebayes as eb
+    >>> adata = eb.datasets.leukemia()
+    >>> eb.tl.factors(adata, "subtype", n_factors=4)
+    >>> ax = eb.pl.factor_associations(adata, "factors")
+    """
+    fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
+    table = get.factor_associations(adata, key, axis=axis, columns=columns, stratum=stratum, mod=mod)
+    if table.empty:
+        return _note(ax, f"No other column of `{axis}` to test" if fit.model["n_factors"] else "No hidden factor")
+    shown, names = table["column"].unique()[: _MAX_COLUMNS if columns is None else None], fit.labels["loadings"]
+    r_squared, pval = (
+        table.pivot(index="column", columns="factor", values=name).loc[shown, names].to_numpy(float)
+        for name in ("r_squared", "pval")
+    )
+    ax = new_axes(ax)
+    image = ax.imshow(r_squared, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=f"Share of the {'scores' if axis == 'obs' else 'loadings'}' variance")
+    for row, factor in np.argwhere((pval <= 0.05) & (axis == "obs")):
+        p, color = pval[row, factor], "white" if r_squared[row, factor] > 0.6 else INK
+        text = f"p = {p:.3f}" if p >= 0.001 else f"p = {p:.0e}"
+        ax.text(
+            factor, row, text, ha="center", va="center", size="x-small", color=color, rotation=90 * (len(names) > 4)
+        )
+    ax.set_xticks(range(len(names)), [str(i + 1) for i in range(len(names))])
+    ax.set_yticks(range(len(shown)), [plain(name) for name in shown])
+    ax.set(xlabel="Factor", ylabel=f"Column of {axis}", title=title(fit))
+    return ax
+
+
+def _pair(fit: _store.Fit, matrix: FloatArray, factors: tuple[int, int]) -> tuple[FloatArray, list[str]]:
+    """The two columns asked for with their names, or the only one there is."""
+    names = fit.labels["loadings"]
+    if len(names) == 1 and tuple(factors) == (1, 2):
+        return matrix, names
+    if np.shape(factors) != (2,):
+        msg = f"`factors` takes two numbers, such as (1, 2), not {factors!r}."
+        raise ValueError(msg)
+    for number in factors:
+        check_choice("factors", number, range(1, len(names) + 1))
+    return matrix[:, [number - 1 for number in factors]], [names[number - 1] for number in factors]
+
+
+def _note(ax: Axes | None, text: str) -> Axes:
+    """Having nothing to draw is a result, and no error."""
+    ax = new_axes(ax)
+    ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
+    ax.set_axis_off()
+    return ax
+
+
+@panels_of("factors")
+def _factor_panels(fit: _store.Fit, comparison: str | None) -> list[Panel]:
+    plots: list[Panel] = [factor_criterion]
+    if fit.model["n_factors"]:
+        plots = [] if fit.model["criterion"].empty else plots
+        plots += [factor_scores, factor_loadings, factor_associations]
+    return [partial(plot, fit.adata, fit.result.key, stratum=fit.stratum) for plot in plots]
+
+
+@panels_of("factor_adjusted_t")
+def _adjusted_panels(fit: _store.Fit, comparison: str | None) -> list[Panel]:
+    tests = (adjusted_pvalues, discoveries)
+    chosen: dict[str, Any] = {"comparison": comparison, "stratum": fit.stratum}
+    return [*(partial(plot, fit.adata, fit.result.key, **chosen) for plot in tests), *_factor_panels(fit, comparison)]

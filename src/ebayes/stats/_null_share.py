@@ -13,6 +13,9 @@ __all__ = ["null_proportion"]
 
 NullMethod: TypeAlias = Literal["lfdr", "smoother", "convex"]
 
+_MIN_TESTS = 200
+#: An estimate of 0 would make every gene a discovery.
+_MIN_PI0 = 0.1
 _THRESHOLDS = np.arange(19) / 20
 _SMOOTHER_DF = 3
 _KINKS = np.arange(1, 101) / 100
@@ -49,6 +52,12 @@ def null_proportion(pvalues: ArrayLike, method: NullMethod = "lfdr") -> float:
         raise ValueError(msg)
     estimator = {"lfdr": _local_fdr_mean, "smoother": _smoothed_tail, "convex": _convex_density_at_one}[method]
     return float(np.clip(estimator(p), 0, 1))
+
+
+def null_proportion_for_lists(pvalues: FloatArray, method: NullMethod) -> float:
+    """The pi0 to multiply adjusted p-values by. Few tests would often give an estimate near 0, so they get 1."""
+    n_tests = int(np.count_nonzero(~np.isnan(pvalues)))
+    return 1.0 if n_tests < _MIN_TESTS else max(null_proportion(pvalues, method), _MIN_PI0)
 
 
 def _local_fdr_mean(ascending: FloatArray) -> float:

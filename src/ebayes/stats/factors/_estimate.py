@@ -1,5 +1,6 @@
 """The one way in to both factor models."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Literal, TypeAlias, get_args
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ebayes._messages import check_choice
 from ebayes.stats._expression import Expression
-from ebayes.stats.factors._design import SplitDesign, split_design
+from ebayes.stats.factors._design import SplitDesign, outside, split_design
 from ebayes.stats.factors._factors import Factors
 from ebayes.stats.factors._famt import famt_factors
 from ebayes.stats.factors._residual import residual_factors
@@ -71,7 +72,10 @@ def estimate_factors(
         msg = "`method='famt'` is the published method, which takes no blocks. Use the default method."
         raise ValueError(msg)
     estimate = famt_factors if method == "famt" else residual_factors
-    return estimate(expression, split, n_factors, max_factors)
+    factors = estimate(expression, split, n_factors, max_factors)
+    scores = outside(split.nuisance, factors.scores)
+    along, length = (np.linalg.norm(part, axis=0) for part in (split.tested.T @ scores, scores))
+    return replace(factors, tested_correlation=along / np.where(length > 0, length, 1))
 
 
 def check_factor_counts(n_factors: int | None, max_factors: int, n_samples: int) -> None:

@@ -30,6 +30,8 @@ class Factors:
     criterion: FloatArray = field(default_factory=lambda: np.empty(0), repr=False)
     #: For 0, 1, 2, ... factors, the variance of unaffected genes' estimated effects, relative to that with none.
     confounding: FloatArray = field(default_factory=lambda: np.empty(0), repr=False)
+    #: Each factor's multiple correlation with the tested effects, once the rest of the design is taken out.
+    tested_correlation: FloatArray = field(default_factory=lambda: np.empty(0), repr=False)
     #: Each gene's share of variance that is its own, corrected for the degrees of freedom that the scores use up.
     specific_variance: FloatArray = field(default_factory=lambda: np.empty(0), repr=False)
 

@@ -71,8 +71,8 @@ def famt_factors(expression: Expression, design: SplitDesign, n_factors: int | N
 def _ordinary_test(block: Block, *, model: LinearModel, design: SplitDesign) -> dict[str, FloatArray | Total]:
     if block.weights is not None or np.isnan(block.values).any():
         msg = (
-            "`method='famt'` is the published method, which takes neither missing values, counts nor weights. "
-            "Use the default method, which takes all three."
+            "`method='famt'` is the published method, which takes neither missing values nor weights. "
+            "Use the default method, which takes both."
         )
         raise ValueError(msg)
     solution = solve(model, block)

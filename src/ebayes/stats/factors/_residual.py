@@ -17,6 +17,7 @@ from ebayes.stats.factors import _choice
 from ebayes.stats.factors._confounding import EffectsOnLoadings, regress_effects
 from ebayes.stats.factors._design import SplitDesign, outside
 from ebayes.stats.factors._factors import Factors, leading_axes, no_factors, rotated
+from ebayes.stats.factors._sample import enough_genes
 from ebayes.stats.linear._design import orthonormal
 from ebayes.stats.linear._fit import LinearFit, fit_linear
 from ebayes.stats.linear._model import LinearModel
@@ -24,8 +25,6 @@ from ebayes.stats.linear._solver import Solution, solve
 from ebayes.stats.prior import squeeze_variances
 from ebayes.stats.prior._squeeze import MIN_GENES
 
-#: More genes than this add nothing to the precision of the scores, and more values take too much memory.
-_MAX_GENES, _MAX_VALUES = 30_000, 30_000_000
 #: Here a factor is charged its degree of freedom in the test, so a smaller gain than the published 5% is worth having.
 _STEP = 0.01
 
@@ -73,7 +72,7 @@ def residual_factors(expression: Expression, design: SplitDesign, n_factors: int
     if most == 0:
         return none
     model = design.model(design.tested)
-    genes = _enough_genes(expression, model)
+    genes = enough_genes(expression, model)
     sums = genes.map_genes(partial(_residual_sums, model=model, design=design))
     if n_factors is None and (most := _choice.most_factors(most, sums["n_genes"], most)) == 0:
         return none
@@ -93,26 +92,6 @@ def residual_factors(expression: Expression, design: SplitDesign, n_factors: int
             axes = axes.first(n_factors)
             effects = effects if effects.regression is None else _effects(genes, axes)
     return replace(_described(expression, design, _scores(genes, axes, effects)), **criteria)
-
-
-def _enough_genes(expression: Expression, model: LinearModel) -> Expression:
-    """All genes, or a sample of very many. A small sample is kept in memory, which spares a large file five passes."""
-    enough = min(_MAX_GENES, _MAX_VALUES // expression.n_samples)
-    if expression.n_genes <= enough:
-        return expression
-    variance = fit_linear(expression, model).variance
-    varying = np.flatnonzero(variance > 0)
-    genes = expression.take(varying[_choice.evenly_by_rank(variance[varying], enough)])
-    if 8 * enough > expression.n_genes:
-        return genes
-    held = {name: matrix.T for name, matrix in genes.map_genes(_values_and_weights).items()}
-    return Expression(held, np.arange(genes.n_samples), np.arange(genes.n_genes), genes.mapper)
-
-
-def _values_and_weights(block: Block) -> dict[str, FloatArray]:
-    values = block.for_variance().values
-    weights = {} if block.weights is None else {"weights": np.broadcast_to(block.weights, values.shape).T}
-    return {"values": values.T, **weights}
 
 
 def _scores(genes: Expression, axes: _Axes, effects: _Effects) -> FloatArray:
