@@ -13,6 +13,7 @@ from ebayes._store import Fit
 from ebayes._study import Data
 from ebayes._typing import FloatArray
 from ebayes.pl._common import BLUE, GUIDE, ORANGE, QUIET, cloud, legend, log_ticks, new_axes, plain, title, value_label
+from ebayes.pl._counts import voom_trend
 from ebayes.pl._diagnostics import Panel, panels_of
 from ebayes.pl._linear._effects import mean_difference
 from ebayes.pl._linear._read import comparison_name, fit_with, minus_log10_p
@@ -193,7 +194,7 @@ def t_qq(
     --------
     >>> import ebayes as eb
     >>> adata = eb.datasets.leukemia()
-    >>> eb.tl.moderated_t(adata, "sex")
+    >>> eb.tl.moderated_t(adata, "lineage")
     >>> ax = eb.pl.t_qq(adata, "de")
     """
     fit = fit_with("t", adata, key, stratum, mod)
@@ -222,7 +223,9 @@ def linear_panels(fit: Fit, comparison: str | None) -> list[Panel]:
     plots: list[Any] = [residual_sd, partial(pvalue_histogram, comparison=comparison)]
     if comparison is not None:
         plots += [partial(t_qq, comparison=comparison), partial(mean_difference, comparison=comparison, n_top=0)]
-    if fit.result.options.get("estimate_weights"):
+    if "voom_root_sd" in fit.fields:
+        plots.insert(0, voom_trend)
+    if "sample_weights" in fit.model:
         plots.append(sample_weights)
     return [partial(plot, fit.adata, fit.result.key, stratum=fit.stratum) for plot in plots]
 

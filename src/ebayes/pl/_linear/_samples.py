@@ -131,7 +131,7 @@ def sample_weights(
     >>> ax = eb.pl.sample_weights(adata, "de")
     """
     fit = _store.read(adata, key, mod=mod).fit(stratum)
-    if not fit.result.options.get("estimate_weights"):
+    if "sample_weights" not in fit.model:
         msg = f"{key!r} has no estimated sample weights. Run `eb.tl.moderated_t` with `estimate_weights=True`."
         raise ValueError(msg)
     weights = fit.model["sample_weights"]
