@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import ebayes as eb
+import trials
 from reference import STORED, assert_close, cases, public, public_study, read_study, read_table
 
 LINEAR = STORED / "linear"
@@ -268,3 +269,20 @@ def test_refusals_write_nothing(adata):
         with pytest.raises(ValueError, match=message):
             call()
     assert str(adata) == before
+
+
+def test_a_thinly_sequenced_group_gives_no_excess_of_false_calls():
+    adata = eb.datasets.simulated_counts(24, 4000)
+    adata.X = np.random.default_rng(0).binomial(adata.X, np.repeat([0.01, 1], 12)[:, None])
+    eb.pp.filter_by_expression(adata, "condition")
+    as_in_r = table(adata, "condition", mask_var="expressed", counts=eb.Counts(filter=False))
+    with pytest.warns(eb.EbayesWarning, match="'ctrl' are .* times smaller.*filter was raised"):
+        default = table(adata, "condition")
+    before, after = (trials.score(found["padj"] <= 0.05, adata.var["planted"]) for found in (as_in_r, default))
+    assert before["fdr"] > 0.3
+    assert after["fdr"] < 0.1
+    assert after["n_calls"] > 40
+
+    adata.obs["three"] = np.repeat(list("ABC"), 8)
+    with pytest.warns(eb.EbayesWarning, match="one other group at a time"):
+        eb.tl.moderated_t(adata, "three")

@@ -1,6 +1,6 @@
 """The filter and the library sizes of a study of counts, as its `Counts` settings ask."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from ebayes.stats.prior._squeeze import MIN_GENES
 
 #: No two libraries differ by a factor of e to this power.
 _WIDEST_OFFSETS = 30
+#: The default cut-off of 10 counts is under one count in a library this many times below the median; at this, two.
+_THIN_GROUP, _TOLERABLE_SHORTFALL = 10, 5
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,40 @@ def check_is_counts(values: Values, what: str) -> None:
         raise ValueError(msg)
 
 
-def expressed_genes(study: Study, settings: Counts) -> stats.ExpressedGenes:
+def expressed_genes(study: Study, settings: Counts, totals: FloatArray | None = None) -> stats.ExpressedGenes:
     """Filter by the smallest group where there are groups, and else by the design's leverage."""
     return stats.filter_by_expression(
         study.raw,
         groups=study.design.groups,
         design=study.design.matrix,
+        sizes=totals,
         min_count=settings.min_count,
         min_total=settings.min_total,
     )
+
+
+def testable_genes(study: Study, settings: Counts) -> stats.ExpressedGenes:
+    """The filter of the tools, which also looks out for a group that was sequenced far less deeply than the rest.
+
+    Where a gene's expected count is under about one, its log-CPM is mostly the half count that is added, and too high.
+    In a whole group of thin libraries that passes for a difference.
+    """
+    totals, groups, levels = stats.library_sizes(study.raw), study.design.groups, study.design.levels or []
+    typical = {level: np.median(totals[groups == number]) for number, level in enumerate(levels)}
+    thinnest = min(typical, key=typical.__getitem__, default=None)
+    if thinnest is not None and (shortfall := np.median(totals) / typical[thinnest]) > _THIN_GROUP:
+        problem = f"The libraries of {thinnest!r} are {shortfall:.0f} times smaller than the median."
+        needed = settings.min_count * shortfall / _TOLERABLE_SHORTFALL
+        if len(levels) == 2:
+            settings = replace(settings, min_count=needed)
+            warn(f"{problem} The filter was raised to {needed:.0f} counts, as rarer genes cannot be compared with it.")
+        else:
+            # A stricter filter would take those genes from the comparisons of the other groups too.
+            warn(
+                f"{problem} Rare genes will seem higher in it than they are. Compare it with one other group at a "
+                f"time, using `mask_obs`, and the filter is raised to suit."
+            )
+    return expressed_genes(study, settings, totals)
 
 
 def check_enough_genes(n_genes: int, settings: Counts) -> None:

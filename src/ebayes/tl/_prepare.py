@@ -11,7 +11,7 @@ from ebayes._study import Study
 from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block
 from ebayes.stats.counts import Counts
-from ebayes.tl._libraries import check_enough_genes, check_is_counts, expressed_genes, libraries
+from ebayes.tl._libraries import check_enough_genes, check_is_counts, libraries, testable_genes
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def prepare(
 def _from_counts(study: Study, settings: Counts) -> tuple[Prepared, stats.Voom | None]:
     totals, filtering = None, "no filter"
     if settings.filter:
-        expressed = expressed_genes(study, settings)
+        expressed = testable_genes(study, settings)
         check_enough_genes(int(expressed.keep.sum()), settings)
         study, totals = study.without_genes(~expressed.keep, "low counts"), expressed.library_sizes
         filtering = (

@@ -25,6 +25,7 @@ class Counts:
         Leave out genes with too few counts to test. Genes with no counts at all are always left out.
     min_count
         A gene needs this count, at the median library size, in about as many samples as the smallest group has.
+        It is raised, with a warning, if one of two groups has libraries over 10 times below the median.
     min_total
         It also needs this many counts over all samples.
     scaling
