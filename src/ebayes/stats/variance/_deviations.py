@@ -90,8 +90,8 @@ class Deviations:
     lost_df: FloatArray
     #: Sides x genes: the mean of the values.
     level: FloatArray
-    #: Sides x genes, for counts: the mean reciprocal of the expected counts, which says how coarse they are.
-    coarseness: FloatArray
+    #: Sides x genes: their difference is how far off the log ratio may be for resting on a model of the counting noise.
+    model_error: FloatArray
 
 
 def log_counts(counts: Expression, sizes: ArrayLike | None) -> Expression:
@@ -106,12 +106,13 @@ def _log_cpm(block: Block) -> Block:
 
 def absolute_deviations(block: Block, layout: Layout, *, counts: bool) -> Deviations:
     """Deviations from each group's median: of the values, or of residuals where those differ in mean or precision."""
-    values, weights = block.values[layout.samples], None if block.weights is None else block.weights[layout.samples]
+    values = block.for_variance().values[layout.samples]
+    weights = None if block.weights is None else block.weights[layout.samples]
     if weights is not None and not np.all(weights > 0):
         values = np.where(weights > 0, values, np.nan)
     observed = _observed(values, layout)
     level = divide(layout.by_side(_filled(values, observed)), layout.by_side(observed))
-    lost_df, coarseness = np.zeros((2, 1)), np.zeros(level.shape)
+    lost_df, model_error = np.zeros((2, 1)), np.zeros(level.shape)
 
     residuals = values
     if counts or weights is not None or layout.has_covariates:
@@ -122,7 +123,10 @@ def absolute_deviations(block: Block, layout: Layout, *, counts: bool) -> Deviat
             assert block.offsets is not None
             expected = _expected_counts(values - residuals, block.offsets[layout.samples], observed)
             residuals = _count_residuals(residuals, expected, observed)
-            coarseness = divide(layout.by_side(observed / expected), layout.by_side(observed))
+            model_error = 0.5 * divide(layout.by_side(observed / expected), layout.by_side(observed))
+        elif weights is not None and weights.shape[1] > 1:
+            # Weights such as voom's are right for the average gene only: half of what they correct counts as uncertain.
+            model_error = 0.25 * np.log(divide(layout.by_side(_filled(weights, observed)), layout.by_side(observed)))
         # Each residual gets the variance that it would have about a plain group mean.
         plain = np.vstack([observed[rows] * _share_left(observed[rows].sum(axis=0)) for rows in layout.groups])
         residuals = residuals * np.sqrt(divide(plain * (1 if weights is None else weights), observed * free))
@@ -135,7 +139,7 @@ def absolute_deviations(block: Block, layout: Layout, *, counts: bool) -> Deviat
     if residuals is not values:
         # The residuals of equal values are rounding error, which would pass for a tiny spread.
         size[size < 1e-11 * size.max(axis=0) + 1e-14 * np.abs(solution.mean)] = 0
-    return Deviations(size, observed, lost_df, level, coarseness)
+    return Deviations(size, observed, lost_df, level, model_error)
 
 
 def _share_left(n: IntArray) -> FloatArray:

@@ -9,39 +9,14 @@ from scipy import special
 from ebayes._typing import BoolArray, FloatArray
 from ebayes.stats._expression import Expression
 from ebayes.stats._smooth import lowess
-from ebayes.stats._tails import t_quantile, t_tail
-from ebayes.stats.prior import squeeze_variances
 from ebayes.stats.variance._deviations import Layout, log_counts
 from ebayes.stats.variance._groups import MIN_GROUP_SIZE, as_sides, check_gene_count, for_all_genes
-from ebayes.stats.variance._ratio import SpreadRatio
+from ebayes.stats.variance._ratio import SpreadRatio, sampling_distribution
+from ebayes.stats.variance._shared import SharedChange, shared_change
 from ebayes.stats.variance._spread import Spreads, measure_spreads
 from ebayes.stats.variance._z_mixture import ZMixture, fit_shifted_z_mixture, fit_z_mixture
 
-#: A shared change smaller than this ratio is within what unequal group sizes and a few changed genes can cause.
-SHARED_MARGIN = 1.1
-#: The classes show a shared change below this p-value. It is strict because one mistake here calls every gene.
-SHARED_LEVEL = 1e-3
-_NORMAL_RELATIVE_VARIANCE = np.pi / 2 - 1
 _LN2 = np.log(2)
-
-
-@dataclass(frozen=True)
-class SharedChange:
-    """The change in spread that most genes share, judged against how much the samples of a group differ in noise."""
-
-    #: The typical gene's log2 ratio of spread, with its standard error and 95% interval.
-    log2_ratio: float
-    se: float
-    ci_low: float
-    ci_high: float
-    df: float
-    #: For the hypothesis that the ratio lies within 1.1-fold of 1.
-    pvalue: float
-
-    @property
-    def significant(self) -> bool:
-        """Whether the classes show it. If not, they are relative to the typical gene."""
-        return self.pvalue < SHARED_LEVEL
 
 
 @dataclass(frozen=True)
@@ -140,10 +115,13 @@ def _classify(
 ) -> ModeratedClasses:
     tested = np.all(spreads.spread > 0, axis=1)
     check_gene_count(tested, f"at least {MIN_GROUP_SIZE} values in each group")
-    log_ratio, sampling = _log_ratio(spreads, tested, trend)
+    log_ratio, model_error = _log_ratio(spreads, tested, trend)
+    sampling = sampling_distribution(spreads, tested).widened(model_error)
     z = sampling.z(log_ratio)
     mixture = fit_z_mixture(z, tol=tol, max_iter=max_iter)
-    shared = _shared_change(log_ratio, z, mixture.means[0], spreads.log_sample_noise, layout)
+    n_typical = max(len(z) // 20, 3)
+    typical = np.argpartition(np.abs(z - mixture.means[0]), n_typical)[:n_typical]
+    shared = shared_change(log_ratio[typical], model_error[typical], spreads.log_sample_noise, layout)
     if shared.significant:
         z, typical_z = _scores_under_shift(log_ratio, sampling, shared.log2_ratio * _LN2)
         mixture = fit_shifted_z_mixture(z, typical_z, tol=tol, max_iter=max_iter)
@@ -183,50 +161,13 @@ def _scores_under_shift(log_ratio: FloatArray, sampling: SpreadRatio, shift: flo
     return sampling.z(log_ratio - shift) - origin, -float(np.median(origin))
 
 
-def _log_ratio(spreads: Spreads, tested: BoolArray, trend: bool) -> tuple[FloatArray, SpreadRatio]:
-    """The tested genes' log ratios of spread, and their sampling distribution."""
-    log_spread, level, effective_n = np.log(spreads.spread[tested]), spreads.level[tested], spreads.effective_n[tested]
-    relative_variance, df_shape = _moderate(spreads.relative_variance[tested], spreads.n[tested].sum(axis=1) - 2, level)
-    # Heavy tails raise the ratio and its standard error together, so half of the usual t correction holds the level.
-    df_case, df_reference = effective_n.T / (2 * relative_variance)
-    sampling = SpreadRatio(df_case, df_reference, 2 * df_shape)
+def _log_ratio(spreads: Spreads, tested: BoolArray, trend: bool) -> tuple[FloatArray, FloatArray]:
+    """The tested genes' log ratios of spread, and how far off they may be for resting on a model of the mean."""
+    log_spread, level = np.log(spreads.spread[tested]), spreads.level[tested]
     log_ratio = log_spread[:, 0] - log_spread[:, 1]
-
-    # No model of the spread's dependence on the mean is exact, so what rests on one counts as uncertain.
-    coarseness = spreads.coarseness[tested]
-    error = 0.5 * (coarseness[:, 0] - coarseness[:, 1])
-    if trend:
-        smooth = lowess(level.ravel(), log_spread.ravel(), span=0.2, n_passes=2).reshape(-1, 2)
-        explained = smooth[:, 0] - smooth[:, 1]
-        log_ratio, error = log_ratio - explained, np.hypot(error, explained)
-    return log_ratio, sampling.widened(error)
-
-
-def _moderate(relative_variance: FloatArray, df: FloatArray, level: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Shrink each gene's relative variance towards that of genes with a similar mean.
-
-    The prior counts for at most twice the gene's own values: a few genes have far heavier tails than it allows.
-    """
-    prior = squeeze_variances(relative_variance, df, trend=level.mean(axis=1), estimator="moments")
-    if prior.estimator == "none":
-        return np.maximum(relative_variance, _NORMAL_RELATIVE_VARIANCE), df
-    prior_df = np.minimum(prior.bulk_df, 2 * df)
-    return (df * relative_variance + prior_df * prior.prior_variance) / (df + prior_df), df + prior_df
-
-
-def _shared_change(
-    log_ratio: FloatArray, z: FloatArray, typical_z: float, log_sample_noise: FloatArray, layout: Layout
-) -> SharedChange:
-    """Welch's test, with samples as the replicates. Genes cannot be: one noisy sample moves them all together."""
-    n_near = max(len(z) // 20, 3)
-    estimate = float(np.median(log_ratio[np.argpartition(np.abs(z - typical_z), n_near)[:n_near]]))
-    noise = [log_sample_noise[side][~np.isnan(log_sample_noise[side])] for side in layout.sides]
-    n = np.array([len(side) for side in noise])
-    variances = np.array([side.var(ddof=1) for side in noise]) / n
-    se, df = np.sqrt(variances.sum()), variances.sum() ** 2 / np.sum(variances**2 / (n - 1))
-    # With heavy tails, a small group usually lacks the outliers that a large one has.
-    margin = np.log(SHARED_MARGIN) + 0.5 * abs(1 / n[0] - 1 / n[1])
-    pvalue = float(t_tail(np.array([abs(estimate) - margin, abs(estimate) + margin]) / se, df).sum())
-    half_width = se * t_quantile(0.025, np.array([df]))[0]
-    log2_ratio, se, half_width = (np.array([estimate, se, half_width]) / _LN2).tolist()
-    return SharedChange(log2_ratio, se, log2_ratio - half_width, log2_ratio + half_width, float(df), pvalue)
+    error = np.abs(spreads.model_error[tested, 0] - spreads.model_error[tested, 1])
+    if not trend:
+        return log_ratio, error
+    smooth = lowess(level.ravel(), log_spread.ravel(), span=0.2, n_passes=2).reshape(-1, 2)
+    explained = smooth[:, 0] - smooth[:, 1]
+    return log_ratio - explained, np.hypot(error, explained)

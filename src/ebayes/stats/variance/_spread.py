@@ -11,8 +11,8 @@ from ebayes.stats._expression import Block, Expression, Total
 from ebayes.stats.variance._deviations import NORMAL_DEVIATION, Layout, absolute_deviations
 from ebayes.stats.variance._groups import MIN_GROUP_SIZE, divide
 
-#: A gene's largest deviation is wild beyond this multiple of its second largest.
-_WILD = 2.5
+#: A largest deviation is wild beyond this multiple of its yardstick.
+_WILD = 2.0
 #: With this many genes, about half of what tells samples' noise levels apart is chance.
 _GENES_TO_HALF_TRUST = 50
 
@@ -28,8 +28,10 @@ class Spreads:
     effective_n: FloatArray
     #: The variance of the deviations relative to their side's mean: 0.57 for normal values, more with heavy tails.
     relative_variance: FloatArray
+    #: Their third moment, on the same relative scale.
+    third_moment: FloatArray
     level: FloatArray
-    coarseness: FloatArray
+    model_error: FloatArray
     #: For each of the layout's samples, the log of its typical deviation over that of its side.
     log_sample_noise: FloatArray
 
@@ -68,8 +70,9 @@ def _log_sample_noise(sum_roots: FloatArray, n_genes: FloatArray, layout: Layout
 
 def _spread_block(block: Block, *, layout: Layout, sample_scale: FloatArray, counts: bool) -> dict[str, FloatArray]:
     deviations = absolute_deviations(block, layout, counts=counts)
-    size = _tame_wild_value(deviations.size / sample_scale[:, None])
-    total, squares = layout.by_side(size), layout.by_side(size * size)
+    size = _tame_wild_values(deviations.size / sample_scale[:, None], layout, layout.by_side(deviations.observed))
+    squared = size * size
+    total, squares, cubes = layout.by_side(size), layout.by_side(squared), layout.by_side(squared * size)
 
     # Under normality, n deviations from their median sum to as much as n - 0.5 from the true centre, are as precise
     # as n - 0.6, and scatter like n + 2.35 (fewer if n is even, when none is zero and the two smallest are equal).
@@ -87,23 +90,37 @@ def _spread_block(block: Block, *, layout: Layout, sample_scale: FloatArray, cou
         "n": n,
         "effective_n": (n - 0.6 * n_groups - deviations.lost_df) * layout.separation,
         "level": deviations.level,
-        "coarseness": deviations.coarseness,
+        "model_error": deviations.model_error,
     }
-    scatter = np.sum(n * n * divide(squares, total**2) - n, axis=0)
+    per_mean = divide(n, total)
+    squares, cubes = squares * per_mean**2, cubes * per_mean**2 * per_mean
+    scatter, third = np.sum(squares - n, axis=0), np.sum(cubes - 3 * squares + 2 * n, axis=0)
     per_gene = {name: np.broadcast_to(values, total.shape).T for name, values in by_side.items()}
-    return {**per_gene, "relative_variance": np.maximum(divide(scatter, scatter_n), 0)}
+    return {
+        **per_gene,
+        "relative_variance": np.maximum(divide(scatter, scatter_n), 0),
+        "third_moment": divide(third, scatter_n),
+    }
 
 
-def _tame_wild_value(size: FloatArray) -> FloatArray:
-    """Draw each gene's largest deviation back towards its second largest, the further the more it stands out.
+def _tame_wild_values(size: FloatArray, layout: Layout, n: FloatArray) -> FloatArray:
+    """Draw each side's largest deviation back towards a yardstick, the further the more it stands out.
 
-    Both groups set the yardstick, so that a gene with outliers in both is not made to look quiet in one.
+    The yardstick is the side's second largest, or the other side's largest: a gene with outliers on both sides must not
+    be made to look quiet on one. A larger side has met rarer values, so its largest counts for less.
     """
-    largest, second = np.zeros((2, size.shape[1]))
+    largest, second = zip(*(_top_two(size[side]) for side in layout.sides), strict=True)
+    for own, other in ((0, 1), (1, 0)):
+        yardstick = np.maximum(second[own], largest[other] * np.cbrt(np.minimum(n[own] / np.maximum(n[other], 1), 1)))
+        wild, rows = np.flatnonzero(largest[own] > _WILD * yardstick), size[layout.sides[own]]
+        drawn_back = largest[own][wild] * (_WILD * yardstick[wild] / largest[own][wild]) ** 3
+        rows[rows[:, wild].argmax(axis=0), wild] = np.maximum(drawn_back, yardstick[wild])
+    return size
+
+
+def _top_two(size: FloatArray) -> FloatArray:
+    largest, second = top = np.zeros((2, size.shape[1]))
     for sample in size:
         np.maximum(second, np.minimum(largest, sample), out=second)
         np.maximum(largest, sample, out=largest)
-    wild = np.flatnonzero(largest > _WILD * second)
-    limit = _WILD * second[wild]
-    size[size[:, wild].argmax(axis=0), wild] = np.maximum(limit**2 / largest[wild], second[wild])
-    return size
+    return top

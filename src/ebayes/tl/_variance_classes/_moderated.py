@@ -13,6 +13,11 @@ from ebayes.stats.variance._moderated import SharedChange
 from ebayes.tl._run import Analysis
 from ebayes.tl._variance_classes._common import by_comparison, class_analysis, comparison_sides, convergence, filtered
 
+_FROM_COUNTS = (
+    "These logs come from counts, whose noise depends on sequencing depth. If the groups differ in depth, that shows "
+    "as a change in spread here, and not if the counts themselves are analysed."
+)
+
 
 def moderated_analysis(
     study: Study, *, counts: Counts | None, threshold: float | None, trend: bool | None, tol: float, max_iter: int
@@ -61,6 +66,7 @@ def moderated_analysis(
         summary=[
             *(_describe_shared(name, fit.shared) for name, fit in zip(names, fits, strict=True)),
             f"Method: moderated{', with a trend of spread on mean' if trend else ''}; {converged_line}",
+            *([_FROM_COUNTS] if sizes is None and (study.scale.trend or study.scale.weights) else []),
         ],
     )
 
