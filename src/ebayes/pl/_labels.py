@@ -43,7 +43,7 @@ class Leaders(LineCollection):
         blocked, written, lines = _covered(anchors, shape, reach=1), np.zeros(shape, dtype=bool), []
         for label, anchor in zip(labels, anchors, strict=True):
             label.set(visible=True)
-            size = np.ceil(label.get_window_extent(renderer).size / cell).astype(int) + 1
+            size = np.ceil(np.round(label.get_window_extent(renderer).size / cell, 6)).astype(int) + 1
             in_view = np.all((anchor >= 0) & (anchor <= shape))
             if not in_view or (corner := _best_corner(anchor, size, blocked, written, data)) is None:
                 label.set(visible=False)

@@ -16,7 +16,7 @@ from ebayes.pl._common import BLUE, GUIDE, ORANGE, QUIET, cloud, legend, log_tic
 from ebayes.pl._counts import voom_trend
 from ebayes.pl._diagnostics import Panel, panels_of
 from ebayes.pl._linear._effects import mean_difference
-from ebayes.pl._linear._read import comparison_name, fit_with, minus_log10_p
+from ebayes.pl._linear._read import comparison_name, fit_with, has_values, minus_log10_p
 from ebayes.pl._linear._samples import sample_weights
 
 if TYPE_CHECKING:
@@ -47,8 +47,13 @@ def residual_sd(
     >>> ax = eb.pl.residual_sd(adata, "de")
     """
     fit = fit_with("sd_prior", adata, key, stratum, mod)
-    on_column, prior_df = "trend" in fit.fields, fit.model["prior_df"]
-    x, sd, prior = fit.gene("trend" if on_column else "mean"), fit.gene("sd"), fit.gene("sd_prior")
+    sd, prior, prior_df = fit.gene("sd"), fit.gene("sd_prior"), fit.model["prior_df"]
+    if "trend" in fit.fields:
+        x, xlabel = fit.gene("trend"), plain(fit.model["trend"])
+    elif has_values(fit, "mean"):
+        x, xlabel = fit.gene("mean"), value_label(fit, "Mean expression")
+    else:
+        x, xlabel = np.argsort(np.argsort(sd)) + 1, "Genes, in order of SD"
     shown = (sd > 1e-8 * fit.gene("sd_posterior")) & np.isfinite(x)
     outlier = shown & (fit.gene("df_prior") < prior_df / 2)
     ax = new_axes(ax)
@@ -58,9 +63,8 @@ def residual_sd(
     if prior_df > 0:
         order = np.flatnonzero(shown)[np.argsort(x[shown])]
         (entries[f"Prior ({prior_df:.3g} df)".replace("inf", "∞")],) = ax.plot(x[order], prior[order], color=BLUE)
-    xlabel = plain(fit.model["trend"]) if on_column else value_label(fit, "Mean expression")
     # With voom's weights, residuals are in units of their expected spread.
-    ylabel = "Weighted residual SD" if fit.study["scale"]["name"] == "counts" else value_label(fit, "Residual SD")
+    ylabel = "Weighted residual SD" if "voom_trend" in fit.model else value_label(fit, "Residual SD")
     ax.set(xlabel=xlabel, ylabel=ylabel, title=title(fit))
     if shown.any():
         log_ticks(ax, "y")
@@ -222,7 +226,8 @@ def linear_panels(fit: Fit, comparison: str | None) -> list[Panel]:
     """The checks of a moderated test, for `pl.diagnostics`."""
     plots: list[Any] = [residual_sd, partial(pvalue_histogram, comparison=comparison)]
     if comparison is not None:
-        plots += [partial(t_qq, comparison=comparison), partial(mean_difference, comparison=comparison, n_top=0)]
+        effects = partial(mean_difference, n_top=0) if has_values(fit, "mean") else moderation
+        plots += [partial(plot, comparison=comparison) for plot in (t_qq, effects)]
     if "voom_root_sd" in fit.fields:
         plots.insert(0, voom_trend)
     if "sample_weights" in fit.model:

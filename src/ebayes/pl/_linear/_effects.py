@@ -98,6 +98,7 @@ def mean_difference(
     >>> eb.tl.moderated_t(adata, "lineage")
     >>> ax = eb.pl.mean_difference(adata, "de", n_top=5)
     """
+    fit_with("mean", adata, key, stratum, mod)
     fit = fit_with("log2fc", adata, key, stratum, mod)
     comparison = comparison_name(fit, comparison)
     points = fit.gene("mean"), fit.gene("log2fc", comparison)

@@ -53,7 +53,7 @@ def hits(
     """
     check_fraction("fdr", fdr)
     result = _store.read(adata, key, mod=mod)
-    if not any(fit.tables for fit in result.fits):
+    if not any(table["fdr"] in table["columns"] for fit in result.fits for table in fit.tables.values()):
         msg = f"{key!r} is a result of `tl.{result.tool}`, which calls no genes. Pass the key of an analysis that does."
         raise ValueError(msg)
     layout, parts = _parts(result, None, test, comparison)

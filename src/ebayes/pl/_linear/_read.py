@@ -13,13 +13,20 @@ from ebayes.get._results import _best_first
 def fit_with(field: str, adata: Data, key: str, stratum: str | None, mod: str | None) -> _store.Fit:
     """The stored fit, which must have this value for each gene."""
     fit = _store.read(adata, key, mod=mod).fit(stratum)
-    if field not in fit.fields:
+    if not has_values(fit, field):
         way_out = "Pass the key of a result of `tl.moderated_t` or `tl.factor_adjusted_t`."
-        if "f" in fit.fields and not fit.comparisons:
+        if not fit.samples:
+            way_out = "It was computed from summaries that do not hold it. See `eb.pl.moderation` and `eb.pl.t_qq`."
+        elif "f" in fit.fields and not fit.comparisons:
             way_out = "It has only an F test: give `contrasts` for comparisons, or use `eb.pl.pvalue_histogram`."
         msg = f"This plot needs each gene's {field!r}, which {key!r} (from `tl.{fit.result.tool}`) lacks. {way_out}"
         raise ValueError(msg)
     return fit
+
+
+def has_values(fit: _store.Fit, field: str) -> bool:
+    """Whether the fit has this field. One from summaries keeps as NaN the fields that they do not give."""
+    return field in fit.fields and (bool(fit.samples) or not np.isnan(fit.gene(field)).all())
 
 
 def comparison_name(fit: _store.Fit, comparison: str | None) -> str:

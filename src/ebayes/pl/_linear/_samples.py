@@ -83,6 +83,9 @@ def gene_values(
     """
     result = _store.read(adata, key, mod=mod)
     fit = result.fit(stratum)
+    if not fit.samples:
+        msg = f"{key!r} was computed from summaries, so it has no values to show. Run it on the values themselves."
+        raise ValueError(msg)
     if comparison is not None:
         fit.comparison(comparison)
     positions, names = chosen_genes(fit, comparison, genes, n_top, gene_symbols)
