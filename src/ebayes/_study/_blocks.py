@@ -3,6 +3,7 @@
 A matrix is read in slabs, sized for memory, and each slab is worked on in blocks, sized for the processor's cache.
 """
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -22,7 +23,7 @@ from ebayes.stats._expression import Axis, Expression, TaskFor, merge
 
 #: Sizes in values. Smaller blocks would spend their time in Python, and larger ones waiting for memory.
 _BLOCK_RANGE = (2**16, 2**19)
-_SLAB = 2**25
+_SLAB = 2**24
 _MAX_THREADS = 8
 
 
@@ -33,6 +34,12 @@ class Matrix:
         self.data = data
         self.on_dask = "dask.array" in sys.modules and isinstance(data, sys.modules["dask.array"].Array)
         self.in_memory = isinstance(data, np.ndarray) or sparse.issparse(data)
+
+    @property
+    def grain(self) -> Axis | None:
+        """The axis along which a sparse matrix is stored, and so is quickest to cut; None if it is dense."""
+        stored = self.data._meta if self.on_dask else self.data
+        return {"csr": "samples", "csc": "genes"}.get(getattr(stored, "format", ""))  # type: ignore[return-value]
 
     @cached_property
     def _by_gene(self) -> Any:
@@ -136,7 +143,10 @@ def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[sl
     if chunks := getattr(matrix.data, "chunks", None):
         # Ending slabs where stored chunks end reads each chunk once.
         chunk = int(np.max(chunks[axis]))
-        width = chunk * max(1, width // chunk) if chunk <= 2 * width else -(-chunk // -(-chunk // (2 * width)))
+        if chunk <= 2 * width or matrix.grain == ("genes" if axis else "samples"):
+            width = chunk * max(1, width // chunk)
+        else:
+            width = math.ceil(chunk / math.ceil(chunk / (2 * width)))
     edges = np.unique(along.searchsorted(np.arange(0, length + width, width)))
     for start, stop in pairwise(edges.tolist()):
         yield slice(start, stop), slice(int(along[start]), int(along[stop - 1]) + 1)
@@ -145,7 +155,7 @@ def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[sl
 def _tasks(part: slice, width: int, task_for: TaskFor) -> list[tuple[slice, Callable[..., Any]]]:
     """Blocks of equal width, each with its task."""
     length = part.stop - part.start
-    edges = np.linspace(0, length, max(1, -(-length // max(width, 1))) + 1).astype(int).tolist()
+    edges = np.linspace(0, length, max(1, math.ceil(length / max(width, 1))) + 1).astype(int).tolist()
     return [(slice(a, b), task_for(slice(part.start + a, part.start + b))) for a, b in pairwise(edges)]
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from ebayes import _store
 from ebayes._messages import listed, warn
 from ebayes._study._blocks import Matrix, expression_of
 from ebayes._study._columns import categories, is_missing
@@ -81,6 +83,8 @@ def build_strata(data: Data, request: Request, *, test_needed: bool = True, zero
         _check_weights(expression_of({"values": value_weights}, samples, genes).map_genes(_extremes))
         raw = replace(raw, matrices={"values": matrix, "weights": value_weights})
     sheet = Sheet.of(named, request, samples, strata)
+    if test_needed and request.block is None:
+        _check_counted_once(source, samples, strata, sheet)
     blocks = categories(labels["block"].iloc[samples]).codes if "block" in labels else None
 
     def study(number: int) -> Study:
@@ -117,19 +121,19 @@ class _LeftOut:
         if not expected:
             warn(f"Left out {dropped.sum():,} of the samples for having {reason}: {listed(self.names[dropped], 20)}.")
 
-    def emptied_strata(self, split_by: object, kept: list[str | None]) -> dict[str | None, Callable[[], Study]]:
+    def emptied_strata(self, split_by: pd.Series | None, kept: list[str | None]) -> dict[str | None, Callable[[], Study]]:
         def no_samples() -> Study:
             msg = "All of its samples were left out."
             raise ValueError(msg)
 
         if split_by is None or not self.reasons:
             return {}
-        levels = categories(split_by[self.unmasked & ~is_missing(split_by)]).categories  # type: ignore[index]
+        levels = categories(split_by[self.unmasked & ~is_missing(split_by)]).categories
         return {level: no_samples for level in levels if level not in kept}
 
 
 def _surveyed(
-    matrix: Matrix, genes: IntArray, split_by: object, left_out: _LeftOut, request: Request
+    matrix: Matrix, genes: IntArray, split_by: pd.Series | None, left_out: _LeftOut, request: Request
 ) -> tuple[list[str | None], IntArray, list[Survey]]:
     """The strata, each sample's stratum and each stratum's survey, once empty samples are out."""
     done: dict[bytes, Survey] = {}
@@ -138,7 +142,7 @@ def _surveyed(
         names: list[str | None] = [None]
         strata = np.zeros(len(samples), dtype=int)
         if split_by is not None:
-            levels = categories(split_by.iloc[samples])  # type: ignore[attr-defined]
+            levels = categories(split_by.iloc[samples])
             names, strata = levels.categories.tolist(), levels.codes.astype(int)
         empty, surveys = np.zeros(len(left_out.used), dtype=bool), []
         for members in (samples[strata == number] for number in range(len(names))):
@@ -171,6 +175,23 @@ def _check_values(source: Source, raw: Expression, found: Survey) -> None:
             f"{found.n_minus_infinity:,} values are -inf, as from log(0), and are treated as missing. "
             f"To keep them, add a pseudocount before taking logs."
         )
+
+
+def _check_counted_once(source: Source, samples: IntArray, strata: IntArray, sheet: Sheet) -> None:
+    """Refuse the pseudobulks of one sample, as for its several cell types, as replicates of each other."""
+    columns, _ = _store.pseudobulk_columns(source.adata)
+    if not columns or not set(columns) <= set(source.obs.columns):
+        return
+    codes = [pd.factorize(source.obs[name].iloc[samples])[0] for name in columns]
+    # One irregular sum of a design's row stands for the row.
+    row = (sheet.matrix * np.sqrt(np.arange(2, sheet.matrix.shape[1] + 2) + np.pi)).sum(axis=1)
+    if (repeated := pd.DataFrame(np.column_stack([strata, row, *codes])).duplicated(keep=False).to_numpy()).any():
+        msg = (
+            f"Some pseudobulks come from one sample (the same {listed(columns)}), and would count as independent "
+            f"replicates: {listed(source.obs.index[samples[repeated]], 4)}. Pass the column that tells them apart, "
+            f"such as the cell type, as `split_by`; or keep one of its levels; or pass the sample as `block`."
+        )
+        raise ValueError(msg)
 
 
 def _extremes(block: Block) -> FloatArray:
