@@ -4,7 +4,6 @@ import os
 import tracemalloc
 
 import anndata as ad
-import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -35,8 +34,8 @@ def in_slabs(monkeypatch):
 @pytest.fixture(scope="module")
 def cluster():
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**settings, processes=True) as local, Client(local, set_as_default=False) as client:
-        yield client
+    with LocalCluster(**settings, processes=True) as local:
+        yield local
 
 
 @every_tool
@@ -89,7 +88,7 @@ def test_a_cluster_does_the_passes(tool, counts, cluster, monkeypatch):
     expected = run(tool, adata)
     in_slabs(monkeypatch)
     adata.X = da.from_array(adata.X, (12, 50)).map_blocks(only_on_a_worker, meta=np.empty((0, 0)))
-    with dask.config.set(scheduler=cluster):
+    with Client(cluster):
         assert_same(run(tool, adata), expected, tolerance(tool))
 
 
@@ -104,7 +103,7 @@ def test_losing_a_worker_changes_nothing(cluster, tmp_path, monkeypatch):
     expected = run("moderated_t", adata)
     in_slabs(monkeypatch)
     adata.X = da.from_array(adata.X, (-1, 50)).map_blocks(die_once, meta=np.empty((0, 0)))
-    with dask.config.set(scheduler=cluster):
+    with Client(cluster):
         assert_same(run("moderated_t", adata), expected, 1e-8)
     assert (tmp_path / "died").exists()
     cluster.wait_for_workers(2)
