@@ -77,12 +77,22 @@ def timed_call() -> Iterator[None]:
 
 
 def progress(items: Iterable[T], total: int, description: str) -> Iterator[T]:
-    """Yield `items`, with a progress bar from the moment that the call has taken two seconds."""
-    started = _call_started.get() or time.monotonic()
-    remaining = iter(items)
+    """Yield `items`, with a progress bar once the call has taken two seconds and this loop long enough to be seen."""
+    loop_started = time.monotonic()
+    show_from = max((_call_started.get() or loop_started) + PROGRESS_AFTER_SECONDS, loop_started + 0.25)
+    remaining = _with_own_clocks(items)
     for done, item in enumerate(remaining, start=1):
         yield item
-        if done < total and time.monotonic() - started > PROGRESS_AFTER_SECONDS:
+        if done < total and time.monotonic() > show_from:
             from tqdm import tqdm
 
             yield from tqdm(remaining, desc=description, total=total, initial=done, leave=False)
+
+
+def _with_own_clocks(items: Iterable[T]) -> Iterator[T]:
+    """A loop inside another gets a bar only if that one round of the outer loop takes two seconds."""
+    call_started = _call_started.get()
+    for item in items:
+        _call_started.set(call_started and time.monotonic())
+        yield item
+    _call_started.set(call_started)

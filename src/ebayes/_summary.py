@@ -9,6 +9,8 @@ def summary_lines(result: Result, fits: list[Fit] | None = None) -> list[str]:
     """The samples, scale, design, genes and fitted model. Several strata get a line each."""
     fits = result.fits if fits is None else fits
     lines = [f"tl.{result.tool}, stored under {result.key!r}", *result.get("summary", [])]
+    if fits and not fits[0].samples:
+        return [*lines, *fits[0].summary]
     if fits:
         layer = fits[0].study["layer"]
         lines.append(f"Values: {'X' if layer is None else f'layer {layer!r}'}, {Scale(**fits[0].study['scale'])}")

@@ -39,7 +39,9 @@ def cluster():
 
 
 @every_tool
-@pytest.mark.parametrize(("form", "counts"), [(np.asarray, False), (sparse.csr_matrix, True), (sparse.csc_matrix, True)])
+@pytest.mark.parametrize(
+    ("form", "counts"), [(np.asarray, False), (sparse.csr_matrix, True), (sparse.csc_matrix, True)]
+)
 def test_a_backed_file(tool, form, counts, tmp_path, monkeypatch):
     adata = study(counts=counts)
     adata.X = form(adata.X)

@@ -217,6 +217,9 @@ class Fit:
     def sample_positions(self) -> IntArray:
         """Where the fit's samples now are in the object. It is an error if any is gone."""
         names, positions = self.adata.obs_names, decode(self.record["sample_positions"])
+        if not len(positions):
+            msg = f"{self.result.key!r} was made from summaries, so it has no samples or values. Fit the values."
+            raise ValueError(msg)
         if positions.max() < len(names) and names[positions].tolist() == self.samples:
             return positions
         if gone := [name for name in self.samples if name not in names]:

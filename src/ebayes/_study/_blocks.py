@@ -13,6 +13,7 @@ from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
 
+import h5py
 import numpy as np
 from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
@@ -54,6 +55,7 @@ class Matrix:
         if self.in_memory:
             whole = self._by_gene if axis else self._by_sample
             return whole if span == slice(0, whole.shape[axis]) else _along(whole, span, axis)
+        _check_whole(self.data)
         if isinstance(self.data, CSCDataset if axis == 0 else CSRDataset):
             # Slicing against the grain of the file would load all of it at once.
             step = max(1, _SLAB // 4 // self.data.shape[axis])
@@ -131,6 +133,18 @@ class _Slab:
             block = np.ma.filled(block.astype(float), np.nan)
         in_rows = block.strides[1] == block.itemsize
         return np.asarray(block, dtype=float, order="K" if in_rows else "C") if self.dense else np.asarray(block)
+
+
+def _check_whole(data: Any) -> None:
+    """HDF5 checks a file's length on opening it, and from then on reads zeros past its end."""
+    stored = data.group if isinstance(data, CSRDataset | CSCDataset) else data
+    if isinstance(stored, h5py.HLObject) and (file := stored.file).driver == "sec2" and file.mode == "r":
+        size, expected = os.fstat(file.id.get_vfd_handle()).st_size, file.id.get_filesize()
+        if size < expected:
+            msg = (
+                f"{file.filename} has been truncated from {expected:,} to {size:,} bytes. Restore it and open it again."
+            )
+            raise OSError(msg)
 
 
 def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[slice, slice]]:

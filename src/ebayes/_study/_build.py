@@ -121,7 +121,9 @@ class _LeftOut:
         if not expected:
             warn(f"Left out {dropped.sum():,} of the samples for having {reason}: {listed(self.names[dropped], 20)}.")
 
-    def emptied_strata(self, split_by: pd.Series | None, kept: list[str | None]) -> dict[str | None, Callable[[], Study]]:
+    def emptied_strata(
+        self, split_by: pd.Series | None, kept: list[str | None]
+    ) -> dict[str | None, Callable[[], Study]]:
         def no_samples() -> Study:
             msg = "All of its samples were left out."
             raise ValueError(msg)

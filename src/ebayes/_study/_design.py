@@ -146,22 +146,26 @@ def _default_columns(sheet: Sheet, request: Request, space: ColumnSpace, test_ne
         columns = _term_columns(sheet, as_list(request.term))
         return columns if len(columns) == 1 else []
     if request.design is None:
-        if test_needed:
-            msg = "Say what to test: an `obs` column as `groupby`, or a `design` such as '~ group + batch' or '~ 1'."
-            raise TypeError(msg)
-        return []
+        if not test_needed:
+            return []
+        msg = "Say what to test: an `obs` column as `groupby`, or a `design` such as '~ group + batch' or '~ 1'."
+        raise TypeError(msg)
     own = [i for i, term in enumerate(sheet.terms) if term not in as_list(request.covariates)]
     varying = [i for i in own if np.ptp(sheet.matrix[:, i]) > 0]
     indicators = [i for i in varying if np.isin(sheet.matrix[:, i], (0, 1)).all()]
     log_ratios = getattr(request.design, "attrs", {}).get("log_ratios", False)
     if varying == own and indicators and not log_ratios and space.spans(np.ones(len(sheet.matrix))):
+        if not test_needed:
+            return []
         first, second = [sheet.columns[i] for i in indicators * 2][:2]
         msg = (
             f"This design has no intercept, so its coefficients are the means of groups, and nearly every gene's "
             f"differs from 0. Say what to compare, as in `contrasts={{'effect': '{second} - {first}'}}`."
         )
         raise ValueError(msg)
+    # Among log ratios a constant column is a comparison too, of a source that is red on every array.
     constant = [i for i in own if i not in varying and sheet.matrix[0, i] != 0]
+    constant = [i for i in constant if not log_ratios or sheet.columns[i] == "dye"]
     return [i for i in own if i not in constant[:1]] or own
 
 
