@@ -201,8 +201,8 @@ def voom(
     """Write out the log-CPM values and precision weights that the tools fit when they are given counts.
 
     This filters, scales and weights as limma's ``voom`` and edgeR's ``voomLmFit`` do. A tool that is given
-    ``layer="voom"`` finds the weights and structural zeros itself, and with the same design gives the same result as on
-    the counts.
+    ``layer="voom"`` finds the weights and structural zeros itself. With the same design,
+    :func:`~ebayes.tl.moderated_t` then gives the same result as on the counts.
 
     Parameters
     ----------
