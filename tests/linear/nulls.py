@@ -75,5 +75,6 @@ def simulate(
 def null_pvalues(option, rng, n_genes):
     arguments, data = option
     adata = simulate(rng, n_genes, **data)
-    eb.tl.moderated_t(adata, **{"groupby": "group"} | arguments)
+    scale = None if "summaries" in arguments else "as_is"
+    eb.tl.moderated_t(adata, input_scale=scale, **{"groupby": "group"} | arguments)
     return eb.get.results(adata)["pval"].dropna().to_numpy()

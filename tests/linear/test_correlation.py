@@ -45,7 +45,7 @@ def test_agrees_with_limma_and_is_never_less_likely(name):
         assert deviance(result.correlation[g], *gene) <= deviance(theirs[g], *gene) + 1e-9
 
 
-@pytest.mark.parametrize("sizes", [[3] * 8, [1, 2, 3, 4, 5, 2, 3, 4], [9, 12, 7, 10]])
+@pytest.mark.parametrize("sizes", [[3] * 8, [2] * 20, [1, 2, 3, 4, 5, 2, 3, 4], [9, 12, 7, 10]])
 @pytest.mark.parametrize("kind", ["plain", "sample weights", "weights and missing values"])
 def test_each_gene_maximises_its_restricted_likelihood(sizes, kind):
     values, design, blocks, rng = simulate(sizes, n_genes=6)

@@ -7,7 +7,7 @@ linear in ln(ratio) for a balanced design and nearly so for others, so a few sec
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -84,9 +84,12 @@ def consensus_correlation(
 def _block_correlations(block: Block, *, model: LinearModel, clusters: Clusters) -> FloatArray:
     block, sizes = block.for_variance(), np.bincount(clusters.codes)
     solution = solve(model, block)
-    if solution.weights.shape[1] == 1:
-        return _reml(*_shares_by_spectrum(solution, clusters), sizes.max())
     n_genes, width = len(solution.df), model.basis.shape[1] + 1
+    # The rotation costs samples x blocks², which very many blocks do not repay.
+    if solution.weights.shape[1] == 1 and len(sizes) ** 2 <= 10 * width * n_genes:
+        return _reml(*_shares_by_spectrum(solution, clusters), sizes.max())
+    weights, root = (np.broadcast_to(a, (*a.shape[:-1], n_genes)) for a in (solution.weights, solution.root))
+    solution = replace(solution, weights=weights, root=root)
     step = max(1, _WORKING_SIZE // (width * max(len(sizes), width * min(len(sizes), sizes.max()))))
     parts = (slice(start, start + step) for start in range(0, n_genes, step))
     return np.concatenate([_reml(*_shares_by_gene(solution, clusters, part), sizes.max()) for part in parts])
