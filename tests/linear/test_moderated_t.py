@@ -118,6 +118,7 @@ def test_a_trend_on_peptide_counts_is_recovered(estimator, robust):
         ({"loss": "huber", "block": "batch"}, ValueError, "cannot be used with `block`"),
         ({"spots": "name"}, ValueError, "No value of `spots='name'` repeats"),
         ({"spots": "control"}, ValueError, "'empty' has 300 spots"),
+        ({"spots": "unrelated"}, ValueError, "like different probes"),
         ({"spots": "name", "block": "batch"}, ValueError, "`spots` and `block`"),
         ({"summaries": {"t": 1, "sd": 1, "df": 4}}, ValueError, "'groupby' can have no effect"),
     ],
@@ -125,6 +126,7 @@ def test_a_trend_on_peptide_counts_is_recovered(estimator, robust):
 )
 def test_bad_options_are_refused_with_nothing_written(adata, arguments, error, message):
     adata.var = adata.var.assign(name=adata.var_names, control="empty", patchy=[np.nan, *range(299)])
+    adata.var["unrelated"] = np.arange(300) // 2
     with pytest.raises(error, match=message):
         eb.tl.moderated_t(adata, "cond", **arguments)
     assert not adata.uns

@@ -39,13 +39,14 @@ def fit_spots(
     matrix, how = design.matrix[stacked.arrays], "given" if correlation is not None else "estimated"
     if correlation is None:
         correlation = stats.consensus_correlation(stacked.expression, matrix, stacked.arrays).consensus
+        _check_replicates(spots, correlation, len(matrix) // len(design.matrix))
     model = stats.linear_model(
         matrix, design.contrasts, joint=design.joint, blocks=stacked.arrays, correlation=correlation
     )
     fit, mean = stats.fit_linear(stacked.expression, model), abundance(study)
     if mean is not None:
         mean = pd.Series(mean).groupby(stacked.gene_of_spot).mean().to_numpy()
-    summary = f"Spots: {len(names):,} of {len(fit.df):,} genes, with a correlation of {correlation:.3g} ({how})"
+    summary = f"Correlation between the {len(names):,} spots of {len(fit.df):,} genes: {correlation:.3f} ({how})"
     by_gene = replace(
         prepared,
         study=study.without_genes(duplicate, "duplicate spot"),
@@ -55,3 +56,16 @@ def fit_spots(
         summary=[*prepared.summary, summary],
     )
     return by_gene, fit, mean
+
+
+def _check_replicates(spots: str, correlation: float, n_spots: int) -> None:
+    """Probes with levels of their own look like spots that disagree, and would get far too small standard errors."""
+    between_over_within = (1 + (n_spots - 1) * correlation) / (1 - correlation)
+    # Independent spots give about 1, and no less than a half even with three arrays.
+    if between_over_within < 1 / 3:
+        msg = (
+            f"The spots that `spots={spots!r}` groups differ far more than the arrays do (correlation "
+            f"{correlation:.2f}), like different probes for a gene and unlike copies of one probe. Name the probe of "
+            f"each spot, or average each gene's probes and leave `spots` out."
+        )
+        raise ValueError(msg)
