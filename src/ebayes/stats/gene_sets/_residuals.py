@@ -132,7 +132,7 @@ def effect_inflation(share: FloatArray, df: FloatArray) -> FloatArray:
     S is then Beta(1/2, df/2), and the posterior variance is proportional to 1 - share B, where `share` is
     S / (S + prior df x prior variance). The result is df E[B / (1 - share B)] / E[(1 - B) / (1 - share B)].
     """
-    # Without a prior the mean may be infinite. SciPy's function overflows at large df, where the excess falls as 1 / df.
+    # Without a prior the mean may be infinite. SciPy overflows at large df, where the excess falls as 1 / df.
     share, capped = np.minimum(share, 0.99), np.minimum(df, 100)
     of_effect = special.hyp2f1(1, 1.5, (capped + 3) / 2, share) / (capped + 1)
     of_residual = (1 - (1 - share) * of_effect) / capped

@@ -122,18 +122,28 @@ def normalize_cyclic_loess(values: ArrayLike | Expression, *, span: float = 0.7,
         raise ValueError(msg)
     # This copy becomes the result, and is corrected in place.
     result = Expression.of(values).map_samples(lambda block: block.values)
-    n_observed = sum(~np.isnan(sample) for sample in result)
-    if span * np.count_nonzero(n_observed) < 4:
+    n_genes = np.count_nonzero(~np.isnan(gene_means(result)))
+    if span * n_genes < 4:
         msg = (
-            f"With {np.count_nonzero(n_observed)} genes and a span of {span} the curves would pass through every "
+            f"With {n_genes} genes and a span of {span} the curves would pass through every "
             "value and erase all differences. Normalise on all genes, or use the medians."
         )
         raise ValueError(msg)
     for _ in range(n_cycles):
-        mean = sum(np.where(np.isnan(sample), 0, sample) for sample in result) / np.maximum(n_observed, 1)
+        mean = gene_means(result)
         order = np.argsort(mean)
         ascending = mean[order]
         for sample in progress(result, len(result), "Cyclic loess"):
             ordered = sample[order]
             sample[order] = ordered - smooth_rows(ascending[None], (ordered - ascending)[None], span)[0]
     return result
+
+
+def gene_means(values: FloatArray) -> FloatArray:
+    """Each gene's mean over the samples that have it, or NaN, without a copy of the matrix."""
+    total, count = np.zeros((2, values.shape[1]))
+    for sample in values:
+        observed = ~np.isnan(sample)
+        total += np.where(observed, sample, 0)
+        count += observed
+    return total / np.where(count > 0, count, np.nan)

@@ -173,10 +173,11 @@ def _kernel_sums(windows: _Windows, u: FloatArray) -> Callable[[FloatArray, int]
 
     def sums(factors: FloatArray, n: int) -> list[FloatArray]:
         stretches.data = factors
-        moments = stretches @ powers
+        # As complex numbers, two powers are added in each step of a running sum.
+        moments, paired = (stretches @ powers).view(complex), running.view(complex)
         for row, (first, centre, end) in enumerate(limits):
-            np.add.accumulate(moments[centre:end], out=running[centre + row + 1 : end + row + 1])
-            np.add.accumulate(moments[first:centre][::-1], out=running[first + row : centre + row][::-1])
+            np.add.accumulate(moments[centre:end], out=paired[centre + row + 1 : end + row + 1])
+            np.add.accumulate(moments[first:centre][::-1], out=paired[first + row : centre + row][::-1])
         result = [combine @ running.ravel()[j : running.size - 2 + j] for j in range(n)]
         for of_power in result if len(cancelling) else ():
             of_power[cancelling], factors = kernels @ factors, factors * u

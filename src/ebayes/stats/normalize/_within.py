@@ -18,6 +18,8 @@ _MIN_SPOTS_IN_WINDOW = 6
 _MIN_USABLE_SHARE = 0.25
 #: How far, in log2 units, a curve may stray beyond what its usable spots support.
 _MAX_EXTRAPOLATION = 1.0
+#: With this share of spots usable, the curve is trusted at those spots, as any lowess is.
+_AMPLE_SHARE = 0.75
 #: Spots of no weight get this one, which places them on the curve without moving it.
 _LEAST_WEIGHT = 1e-5
 
@@ -54,7 +56,8 @@ def dye_bias(
 
     A spot is usable if it is observed and has a positive weight. A tip gets the array's curve if under a quarter of its
     spots are usable, if a local line would rest on fewer than 6, or if its curve strays over 1 log2 unit beyond what
-    they support. An array's curve that strays so is held level beyond its usable spots.
+    they support. (Where three quarters are usable, only straying at the others counts.)
+    An array's curve that strays so is held level beyond its usable spots.
 
     Parameters
     ----------
@@ -104,7 +107,7 @@ def _array_curve(m: FloatArray, a: FloatArray, prior: FloatArray | None, usable:
     spots = spots[np.argsort(a[spots])][None]
     curve = _smooth(a[spots], m[spots], None if prior is None else prior[spots], span)
     low, high = _supported_range(curve, m[spots], usable[spots])
-    if curve.min() < low or curve.max() > high:
+    if _strays(curve, low, high, usable[spots], usable.mean(keepdims=True))[0]:
         kept = usable[spots]
         curve = np.clip(np.interp(a[spots], a[spots][kept], curve[kept]), low, high)
     bias = np.full(len(m), np.nan)
@@ -127,7 +130,7 @@ def _tip_curves(
         spots = np.take_along_axis(spots, np.argsort(np.where(np.isnan(m), np.inf, a)[spots], axis=1), axis=1)
         bias[spots] = curves = _smooth(a[spots], m[spots], None if prior is None else np.append(prior, 0)[spots], span)
         low, high = _supported_range(curves, m[spots], usable[spots])
-        trusted[trusted] = ~np.any((curves < low) | (curves > high), axis=1)
+        trusted[trusted] = ~_strays(curves, low, high, usable[spots], n_usable[trusted] / sizes[trusted])
     return bias[:-1], np.flatnonzero(~trusted & (sizes > 0))
 
 
@@ -152,3 +155,8 @@ def _supported_range(curves: FloatArray, m: FloatArray, usable: BoolArray) -> tu
     lows = [np.min(values, axis=1, where=usable, initial=np.inf, keepdims=True) for values in (curves, m)]
     highs = [np.max(values, axis=1, where=usable, initial=-np.inf, keepdims=True) for values in (curves, m)]
     return np.maximum(*lows) - _MAX_EXTRAPOLATION, np.minimum(*highs) + _MAX_EXTRAPOLATION
+
+
+def _strays(curves: FloatArray, low: FloatArray, high: FloatArray, usable: BoolArray, share: FloatArray) -> BoolArray:
+    """Whether each row's curve leaves its limits for want of spots. `share` is how many of its spots are usable."""
+    return np.any(((curves < low) | (curves > high)) & (~usable | (share[:, None] < _AMPLE_SHARE)), axis=1)
