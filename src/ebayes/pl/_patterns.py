@@ -78,7 +78,7 @@ def _proportions(fit: Fit, n_patterns: int, fdr: float, ax: Axes | None, width: 
     shares, differs = fit.model["proportions"].to_numpy(), fit.model["codes"].any(axis=1)
     shown = np.flatnonzero(differs)[np.argsort(-shares[differs], kind="stable")[:n_patterns]]
     called = np.bincount(_called_pattern(fit, fdr) + 1, minlength=len(shares) + 1)[1:][shown]
-    labels = [_wrapped(fit.labels["posterior"][k], width) for k in shown]
+    labels = [_short_label(fit, k, width) for k in shown]
     n_lines = max(label.count("\n") for label in labels) + 1
     ax = new_axes(ax, (7.2, 1.7 + len(shown) * (0.16 + 0.14 * n_lines)))
     rows = np.arange(len(shown))
@@ -158,7 +158,7 @@ def _profile(fit: Fit, pattern: int, fdr: float, ax: Axes) -> Axes:
     ax.set(xlabel=plain(fit.result.arguments["groupby"] or "Condition"), xlim=(-0.3, len(levels) - 0.7))
     ax.set_ylabel(f"Shrunken mean, centred{value_unit(fit)}")
     count = f"{len(genes):,} gene{'s' * (len(genes) != 1)}" + (f", {len(lines)} drawn" * (len(lines) < len(genes)))
-    ax.set_title(f"{_wrapped(fit.labels['posterior'][pattern], 44)}\n{count}", fontsize="medium")
+    ax.set_title(f"{_short_label(fit, pattern, 40)}\n{count}", fontsize="medium")
     return ax
 
 
@@ -178,8 +178,22 @@ def _commonest(fit: Fit, fdr: float) -> IntArray:
     return np.lexsort((-shares, -called, ~differs))[: max(np.count_nonzero(called), 1)]
 
 
-def _wrapped(label: str, width: int) -> str:
-    return plain(textwrap.fill(label, width, break_long_words=False, break_on_hyphens=False))
+def _short_label(fit: Fit, pattern: int, width: int) -> str:
+    """A pattern's label on lines that break between blocks. If it is long, its largest block is "the rest"."""
+    levels, codes = np.array(fit.model["conditions"], dtype=object), fit.model["codes"][pattern]
+    sizes, sign = np.bincount(codes), " < " if fit.model["ordered"] else " | "
+    blocks = [" = ".join(levels[codes == block]) for block in range(len(sizes))]
+    if len(sign.join(blocks)) > width and len(sizes) > 1 and sizes.max() > max(np.sort(sizes)[-2], 2):
+        blocks[sizes.argmax()] = "the rest"
+        if not fit.model["ordered"]:
+            blocks.append(blocks.pop(sizes.argmax()))
+    lines = [blocks[0]]
+    for block in blocks[1:]:
+        if len(lines[-1] + sign + block) <= width:
+            lines[-1] += sign + block
+        else:
+            lines.append(sign.lstrip() + block)
+    return plain("\n".join(textwrap.fill(line, width + 8, break_on_hyphens=False) for line in lines))
 
 
 def _at_least_one(n_patterns: int) -> int:
@@ -204,7 +218,7 @@ def _evidence(prob_de: FloatArray, qval: FloatArray, ax: Axes) -> None:
 @panels_of("patterns")
 def _page(fit: Fit, comparison: str | None) -> list[Panel]:
     return [
-        partial(_proportions, fit, 6, 0.05, width=26),
+        partial(_proportions, fit, 6, 0.05, width=30),
         partial(_profile, fit, _commonest(fit, 0.05)[0], 0.05),
         partial(_evidence, fit.gene("prob_de"), fit.gene("qval")),
         *check_panels(fit),
