@@ -24,7 +24,9 @@ class Mixture:
     converged: bool
 
 
-def mixture_posterior(log_density: FloatArray, proportions: FloatArray) -> tuple[FloatArray, float]:
+def mixture_posterior(
+    log_density: FloatArray, proportions: FloatArray, frequencies: FloatArray | float = 1.0
+) -> tuple[FloatArray, float]:
     """The E step: the posterior (components x genes, like `log_density`) and the log-likelihood."""
     joint = log_density + np.log(np.maximum(proportions, 1e-300))[:, None]
     peak = joint.max(axis=0)
@@ -32,7 +34,7 @@ def mixture_posterior(log_density: FloatArray, proportions: FloatArray) -> tuple
     np.exp(joint, out=joint)
     marginal = joint.sum(axis=0)
     joint /= marginal
-    return joint, float(np.sum(peak + np.log(marginal)))
+    return joint, float(np.sum(frequencies * (peak + np.log(marginal))))
 
 
 def fit_mixture(
@@ -42,6 +44,7 @@ def fit_mixture(
     proportions: FloatArray,
     *,
     pseudo_counts: FloatArray | float = 0.0,
+    frequencies: FloatArray | None = None,
     tol: float = 1e-7,
     max_iter: int = 500,
 ) -> Mixture:
@@ -58,19 +61,23 @@ def fit_mixture(
         Where to start.
     pseudo_counts
         Genes added to each component's count: a Dirichlet prior on the proportions.
+    frequencies
+        How many genes each column stands for, if genes are binned. `maximise` gets the posterior times these.
     tol
         Stop once an EM step moves no parameter or proportion by more than this.
     max_iter
         The limit on iterations, each of about three EM steps. Reaching it gives a `ConvergenceWarning`.
     """
-    n_parameters = len(parameters)
+    n_parameters, repeats = len(parameters), 1.0 if frequencies is None else frequencies
 
     def em_step(state: FloatArray) -> tuple[FloatArray, float]:
         """The next state, and the objective at this one."""
         current, shares = state[:n_parameters], state[n_parameters:]
-        posterior, log_likelihood = mixture_posterior(log_density(current), shares)
+        posterior, log_likelihood = mixture_posterior(log_density(current), shares, repeats)
         if not np.isfinite(log_likelihood):
             return state, -np.inf
+        if frequencies is not None:
+            posterior *= frequencies
         counts = posterior.sum(axis=1) + pseudo_counts
         penalty = np.sum(pseudo_counts * np.log(np.maximum(shares, 1e-300)))
         return np.concatenate([maximise(current, posterior), counts / counts.sum()]), log_likelihood + penalty
@@ -95,13 +102,13 @@ def fit_mixture(
         warn(f"The mixture did not converge in {max_iter} iterations. Raise `max_iter` or `tol`.", ConvergenceWarning)
 
     parameters, proportions = state[:n_parameters], state[n_parameters:]
-    posterior, log_likelihood = mixture_posterior(log_density(parameters), proportions)
+    posterior, log_likelihood = mixture_posterior(log_density(parameters), proportions, repeats)
     return Mixture(parameters, proportions, posterior.T, log_likelihood, np.array(trace), len(trace) - 1, converged)
 
 
 def _extrapolate(start: FloatArray, first: FloatArray, second: FloatArray, n_parameters: int) -> FloatArray:
     step, bend = first - start, second - 2 * first + start
-    length = np.clip(np.linalg.norm(step) / max(np.linalg.norm(bend), 1e-300), 1, 1e4)
+    length = np.clip(np.linalg.norm(step) / np.maximum(np.linalg.norm(bend), 1e-300), 1, 1e4)
     jumped = start + 2 * length * step + length**2 * bend
     shares = np.maximum(jumped[n_parameters:], 0.01 * second[n_parameters:])
     return np.concatenate([jumped[:n_parameters], shares / shares.sum()])
