@@ -106,6 +106,50 @@ def slow_moderated(y, weights, covariate, model):
         yield density, members, effect, gain @ z, scale * (effect - gain @ loadings @ effect), df
 
 
+def with_plain_null(model):
+    return replace(model, shared=model.shared | {"inflation": np.ones(3)})
+
+
+def slow_posterior(model, density, widened=None):
+    joint = model.proportions[0] * density / (model.proportions[0] @ density)
+    which = (model.proportions[0] * (density if widened is None else widened) ** 0.75)[1:]
+    return np.concatenate([joint[:1], joint[1:].sum() * which / which.sum()])
+
+
+def test_a_widened_null_chooses_among_the_differences():
+    values, inflation = simulated(), np.array([1.2, 3.0, 1.5])
+    model = moderated(values, CODES, stats.all_patterns(3)).model
+    model = replace(model, shared=model.shared | {"inflation": inflation})
+    fit, (prior_df, prior_variance) = moderated(values, CODES, model), model.parameters[0].values()
+    steps, noise = np.diff(np.eye(3), axis=0), inflation / np.bincount(CODES)
+    for gene, y in enumerate(values.T[:6]):
+        means = np.bincount(CODES, y) / np.bincount(CODES)
+        variance = (prior_df * prior_variance + np.sum((y - means[CODES]) ** 2)) / (prior_df + 6)
+        densities = np.empty((2, 5))
+        for k, codes in enumerate(model.patterns.codes):
+            effect = np.maximum(model.shared["effect_variance"], 8 / np.bincount(codes, 1 / noise))
+            for row, null in enumerate([noise / inflation, noise]):
+                shape = steps @ (np.diag(null) + effect[codes] * (codes[:, None] == codes)) @ steps.T
+                densities[row, k] = sp.multivariate_t(shape=variance * shape, df=prior_df + 6).pdf(steps @ means)
+        np.testing.assert_allclose(fit.posterior[gene], slow_posterior(model, *densities), atol=1e-9)
+
+
+def test_frequencies_stand_for_repeated_genes():
+    x, repeats = np.array([-1.0, 0.0, 2.0, 4.0]), np.array([3, 5, 1, 2])
+
+    def fit(x, frequencies):
+        def log_density(centre):
+            return -((x - np.array([[0], centre])) ** 2) / 2
+
+        def maximise(centre, posterior):
+            return posterior[1:] @ x / posterior[1].sum()
+
+        return stats.fit_mixture(log_density, maximise, np.ones(1), np.full(2, 0.5), frequencies=frequencies)
+
+    binned, whole = fit(x, repeats), fit(np.repeat(x, repeats), None)
+    assert [*binned.parameters, binned.log_likelihood] == pytest.approx([*whole.parameters, whole.log_likelihood])
+
+
 @pytest.mark.parametrize("uneven", [False, True])
 def test_moderated_is_the_multivariate_t_of_all_values(uneven):
     rng, values = np.random.default_rng(1), simulated()
@@ -113,11 +157,13 @@ def test_moderated_is_the_multivariate_t_of_all_values(uneven):
     if uneven:
         weights = rng.uniform(0.3, 3, values.shape)
         values[:2, 0] = values[2:5, 3] = values[[0, 7], 6] = np.nan
-    fit = moderated(values, CODES, stats.all_patterns(3), covariate, weights if uneven else None)
+    model = with_plain_null(
+        moderated(values, CODES, stats.all_patterns(3), covariate, weights if uneven else None).model
+    )
+    fit = moderated(values, CODES, model, covariate, weights if uneven else None)
     for gene in range(10):
         parts = list(slow_moderated(values[:, gene], weights[:, gene], covariate, fit.model))
-        posterior = fit.model.proportions[0] * [part[0] for part in parts]
-        posterior /= posterior.sum()
+        posterior = slow_posterior(model, np.array([part[0] for part in parts]))
         np.testing.assert_allclose(fit.posterior[gene], posterior, atol=1e-9)
         means = posterior @ [members @ mean for _, members, _, mean, *_ in parts]
         np.testing.assert_allclose(np.nanstd(fit.means[gene] - means), 0, atol=1e-9)
@@ -129,7 +175,7 @@ def test_ordered_moderated_matches_simulation():
     rng, values, n_draws = np.random.default_rng(2), simulated(sd=0.6), 200_000
     covariate, patterns = rng.normal(size=9) + CODES, stats.all_patterns(3, ordered=True)
     model = moderated(values, CODES, patterns, covariate).model
-    model = replace(model, proportions=np.full((1, 13), 1 / 13))
+    model = replace(with_plain_null(model), proportions=np.full((1, 13), 1 / 13))
     fit = moderated(values[:, :4], CODES, model, covariate)
     for gene in (0, 3):
         expected = np.zeros(13)
@@ -141,7 +187,7 @@ def test_ordered_moderated_matches_simulation():
             for row, order in zip(*patterns.orders(i), strict=True):
                 rising = [np.all(np.diff(draws[:, order]) > 0, axis=1).mean() for draws in (after, before)]
                 expected[row] = density * rising[0] / rising[1]
-        np.testing.assert_allclose(fit.posterior[gene], expected / expected.sum(), atol=3e-3)
+        np.testing.assert_allclose(fit.posterior[gene], slow_posterior(model, expected), atol=3e-3)
 
 
 def test_lognormal_with_missing_values_is_the_multivariate_normal():

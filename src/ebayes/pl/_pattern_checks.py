@@ -13,7 +13,19 @@ from ebayes._study import Data
 from ebayes._typing import FloatArray, IntArray
 from ebayes.get._model import values_at
 from ebayes.get._patterns import read_patterns
-from ebayes.pl._common import BLUE, INK, QUIET, VERMILION, cloud, legend, new_axes, new_panels, title
+from ebayes.pl._common import (
+    BLUE,
+    INK,
+    QUIET,
+    VERMILION,
+    cloud,
+    legend,
+    log_ticks,
+    new_axes,
+    new_panels,
+    title,
+    value_label,
+)
 from ebayes.pl._diagnostics import Panel
 from ebayes.stats import lowess
 from ebayes.stats.patterns._checks import (
@@ -72,8 +84,9 @@ def _cv(fit: Fit, ax: Axes | None) -> Axes:
     entries["Smooth"] = ax.plot(mean, np.exp(lowess(mean, np.log(y))), color=BLUE)[0]
     for _, variance, _ in _priors(fit) if fit.model["family"] in ("GG", "LNN") else []:
         entries["Fitted constant"] = ax.axhline(float(spread(np.sqrt(variance))), color=VERMILION, linestyle="--")
-    ax.set(xlabel=f"Mean{value_unit(fit)}", yscale="log", title=_title(fit, "Spread within conditions"))
+    ax.set(xlabel=value_label(fit, "Mean expression"), title=_title(fit, "Spread within conditions"))
     ax.set_ylabel("Residual standard deviation" if as_sd else "Coefficient of variation")
+    log_ticks(ax, "y")
     legend(ax, entries)
     return ax
 
@@ -110,7 +123,7 @@ def pattern_qq(adata: Data, key: str = "pattern", *, stratum: str | None = None,
         ax.axline((float(expected.mean()),) * 2, slope=1, color=INK, linewidth=0.8)
         ax.set_xlabel("Gamma quantile" if family == "GG" else "Normal quantile")
         ax.set_ylabel("Relative intensity" if family == "GG" else "Standardised residual")
-        ax.set_title(f"Mean {np.mean(fit.gene('mean')[windows[i]]):.3g}{value_unit(fit)}", fontsize="medium")
+        ax.set_title(value_label(fit, f"Mean {np.mean(fit.gene('mean')[windows[i]]):.3g}"), fontsize="medium")
     figure.suptitle(_title(fit, f"Scatter within conditions, in windows of {size} genes"))
     return figure
 
@@ -151,7 +164,7 @@ def _marginal(fit: Fit, ax: Axes | None) -> Axes:
     ax = new_axes(ax)
     entries = {"Observed": ax.stairs(heights, edges, fill=True, color=QUIET)}
     entries[f"Fitted {model['family']}"] = ax.plot(grid, density, color=VERMILION)[0]  # type: ignore[assignment]
-    ax.set(xlabel=f"Value{value_unit(fit)}", ylabel="Density", title=_title(fit, "Marginal density"))
+    ax.set(xlabel=value_label(fit), ylabel="Density", title=_title(fit, "Marginal density"))
     legend(ax, entries)
     return ax
 
@@ -206,7 +219,7 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
         heights, edges = np.histogram(log_variance, 60, density=True)
         entries = {"Genes": ax.stairs(heights, 10**edges, fill=True, color=QUIET)}
         entries["Under the fitted prior"] = ax.plot(10**grid, np.gradient(cdf, grid), color=VERMILION)[0]
-        ax.set(xlabel=f"Sample {name}{value_unit(fit, ' values')}", ylabel="Density (per tenfold)", xscale="log")
+        ax.set(xlabel=value_label(fit, f"Sample {name}"), ylabel="Density (per tenfold)", xscale="log")
         ax.set_xlim(10 ** (edges[0] - 0.2), 10 ** (edges[-1] + 0.2))
     ax.set_title(_title(fit, "Variances and their prior"))
     legend(ax, entries)
@@ -219,11 +232,6 @@ def check_panels(fit: Fit) -> list[Panel]:
     if fit.model["family"] == "moderated":
         return [cv, histogram, partial(_variances, fit, "qq")]
     return [cv, histogram, partial(_marginal, fit)] if fit.model["family"] in FAMILIES else [cv]
-
-
-def value_unit(fit: Fit, of: str = "") -> str:
-    """The end of an axis label."""
-    return {"as_is": "", "counts": f" (log2 CPM{of})"}.get(fit.study["scale"]["name"], f" (log2{of})")
 
 
 def _title(fit: Fit, text: str) -> str:

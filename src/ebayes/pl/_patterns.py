@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,21 @@ from ebayes._study import Data
 from ebayes._study._patterns import Pattern
 from ebayes._typing import FloatArray, IntArray
 from ebayes.get._patterns import matching_patterns, read_patterns
-from ebayes.pl._common import BLUE, INK, QUIET, SKY, legend, level_colors, new_axes, new_panels, plain, title
+from ebayes.pl._common import (
+    BLUE,
+    INK,
+    QUIET,
+    SKY,
+    legend,
+    level_colors,
+    level_ticks,
+    log_ticks,
+    new_axes,
+    new_panels,
+    plain,
+    title,
+    value_label,
+)
 from ebayes.pl._diagnostics import Panel, panels_of
 from ebayes.pl._pattern_checks import (
     check_panels,
@@ -23,7 +37,6 @@ from ebayes.pl._pattern_checks import (
     pattern_marginal,
     pattern_qq,
     pattern_variances,
-    value_unit,
 )
 
 if TYPE_CHECKING:
@@ -153,10 +166,9 @@ def _profile(fit: Fit, pattern: int, fdr: float, ax: Axes) -> Axes:
     for position, level in enumerate(levels):
         ax.plot(np.full(len(centred), position), centred[:, position], "o", ms=3, mew=0, color=color_of[level])
     ax.axhline(0, color=INK, linewidth=0.6, linestyle=":")
-    slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if sum(map(len, levels)) > 30 else {}
-    ax.set_xticks(x, [plain(level) for level in levels], fontsize="small", **slanted)
+    level_ticks(ax, levels)
     ax.set(xlabel=plain(fit.result.arguments["groupby"] or "Condition"), xlim=(-0.3, len(levels) - 0.7))
-    ax.set_ylabel(f"Shrunken mean, centred{value_unit(fit)}")
+    ax.set_ylabel(value_label(fit, "Shrunken mean, centred"))
     count = f"{len(genes):,} gene{'s' * (len(genes) != 1)}" + (f", {len(lines)} drawn" * (len(lines) < len(genes)))
     ax.set_title(f"{_short_label(fit, pattern, 40)}\n{count}", fontsize="medium")
     return ax
@@ -212,6 +224,7 @@ def _evidence(prob_de: FloatArray, qval: FloatArray, ax: Axes) -> None:
     listed = ax.stairs(called, edges, fill=True, color=BLUE)
     ax.set(xlabel="Probability of any difference", ylabel="Genes", title="Evidence for each gene", yscale="log")
     ax.set_ylim(bottom=0.7)
+    log_ticks(ax, "y")
     legend(ax, {f"Called at 5% FDR ({len(parts[0]):,})": listed, "Not called": rest})
 
 

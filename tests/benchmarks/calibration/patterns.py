@@ -36,7 +36,7 @@ def draw_patterns(noise, sizes, rng, *, share=0.1, n_genes=4000):
 
 
 def pattern_accuracy(adata):
-    """Among genes given a pattern of difference with a probability near 0.9, how many there are and how many have it."""
+    """How many genes are given a pattern of difference with a probability near 0.9, and how many of them have it."""
     var = adata.var
     near = var["pattern_prob"].between(0.85, 0.95) & var["pattern_best"].astype(str).str.contains("|", regex=False)
     right = var["pattern_best"].astype(str) == var["pattern"].astype(str)

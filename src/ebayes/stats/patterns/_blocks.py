@@ -95,8 +95,8 @@ class BlockEvidence:
         first, second = np.triu_indices(len(self.sums.n), 1)
         return np.broadcast_to(self.sums.n[first] * self.sums.n[second] > 0, (len(first), len(self.level)))
 
-    def for_posteriors(self) -> BlockEvidence:
-        return self
+    def theoretical(self) -> None:
+        return None
 
     def start(self, genes: IntArray) -> Parameters:
         start = self.family.start

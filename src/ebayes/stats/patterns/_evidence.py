@@ -55,8 +55,8 @@ class Evidence(Protocol):
     def regularised(self) -> bool:
         """Whether the proportions get a prior, and the start values serve as estimates for a single cluster."""
 
-    def for_posteriors(self) -> Evidence:
-        """The evidence by which single genes are judged, once the mixture is fitted."""
+    def theoretical(self) -> Evidence | None:
+        """The same evidence under the theoretical null, if this one's null is widened to fit the data."""
 
     def start(self, genes: IntArray) -> Parameters:
         """Start values that suit some of the genes."""

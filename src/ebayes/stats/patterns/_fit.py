@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,6 +19,9 @@ from ebayes.stats.prior._squeeze import MIN_GENES
 
 Criterion: TypeAlias = Literal["bic", "aic", "hq"]
 
+#: The power of the likelihood by which the default family chooses among patterns of difference. On real noise, with its
+#: heavy tails and with effects that do not scale with it, the likelihood itself is too sure that two means are equal.
+_TEMPERING = 0.75
 MAX_CLUSTERS = 20
 #: Genes x patterns x clusters: 2 GB, or 60,000 genes with the 4,140 patterns of 8 conditions.
 MAX_POSTERIORS = 250_000_000
@@ -167,9 +171,9 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
     best = min(fits, key=lambda fit: fit[0])[1]
     if not best.converged:
         warn(f"The patterns did not converge in {best.n_iter} iterations. Raise `max_iter`.", ConvergenceWarning)
-    if (final := evidence.for_posteriors()) is not evidence or best is not found:
+    if best is not found:
         del likelihood
-        likelihood = Likelihood(final, patterns, len(best.parameters), clustering.given)
+        likelihood = Likelihood(evidence, patterns, len(best.parameters), clustering.given)
         likelihood.evaluate(best.parameters)
     parameters = [{name: float(value) for name, value in of_cluster.items()} for of_cluster in best.parameters]
     model = PatternModel(evidence.name, patterns, parameters, best.table, evidence.shared)
@@ -179,15 +183,29 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
 def apply_model(evidence: Evidence, model: PatternModel, given: IntArray | None = None) -> PatternFit:
     """Posteriors under a model that is already known."""
     check_size(len(evidence.level), len(model.patterns), model.n_clusters)
-    likelihood = Likelihood(evidence.for_posteriors(), model.patterns, model.n_clusters, given)
-    with np.errstate(divide="ignore"):
-        log_proportions = np.log(model.proportions)
-    if not likelihood.evaluate(model.parameters, log_proportions):
+    likelihood = Likelihood(evidence, model.patterns, model.n_clusters, given)
+    # A pattern that the model rules out must not set a gene's scale, or all its other densities could vanish.
+    possible = model.proportions[..., None] > 0
+    if not likelihood.evaluate(model.parameters, lambda log_density, _: np.where(possible, log_density, -np.inf)):
         msg = f"The density of {model.family!r} is not finite at {list(model.parameters)}. Check these parameters."
         raise ValueError(msg)
-    # The proportions are already in the densities.
-    given_model = Maximum(list(model.parameters), (model.proportions > 0).astype(float), np.empty(0), 0, converged=True)
-    return _posteriors(likelihood, model, given_model, {})
+    return _posteriors(likelihood, model, Maximum(list(model.parameters), model.proportions, np.empty(0), 0, True), {})
+
+
+def _with_theoretical_null(log_density: FloatArray, widened: FloatArray, *, table: FloatArray, null: int) -> FloatArray:
+    """Whether a gene differs is judged under the theoretical null, and how it differs under the widened one.
+
+    The theoretical null is right on average over studies. What a wide null would inflate is the share of genes that
+    differ, which was fitted under the widened one; to widen it here too would write off every study with many small
+    real differences. Which pattern a gene has depends on claims of equality, for which no such average helps.
+    """
+    shares = np.where(np.arange(table.shape[1]) == null, 0, table)[:, None]
+    peak = log_density.max(axis=1, keepdims=True)
+    any_difference = peak + np.log(shares @ np.exp(log_density - peak) + 1e-300)
+    tempered = _TEMPERING * np.log(widened)
+    tempered += any_difference - np.log(shares @ np.exp(tempered))
+    tempered[:, null] = log_density[:, null]
+    return tempered
 
 
 def _starts(evidence: Evidence, n_clusters: int, given: IntArray | None) -> list[list[Parameters]]:
@@ -208,7 +226,11 @@ def _posteriors(
 ) -> PatternFit:
     """Turn the densities into the posterior in place: it may be most of the memory in use."""
     evidence, patterns, weights = likelihood.evidence, model.patterns, found.table
-    log_likelihood, marginal = likelihood.log_likelihood(weights), likelihood.marginal(weights)
+    log_likelihood = likelihood.log_likelihood(weights)
+    if (theoretical := evidence.theoretical()) is not None:
+        likelihood.switch_to(theoretical)
+        likelihood.evaluate(model.parameters, partial(_with_theoretical_null, table=weights, null=patterns.null))
+    marginal = likelihood.marginal(weights)
     joint = likelihood.density
     joint *= weights[..., None]
     joint /= marginal

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, count
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _CHUNK = 2**16
 #: Densities further below a gene's best are raised to this, which keeps every ratio and its square finite.
 _LOG_FLOOR = -230.0
 _DIFFERENCE = 1e-4
+
+#: From some genes' new log densities and their present densities (clusters x patterns x genes) to the logs to keep.
+Adjustment: TypeAlias = Callable[[FloatArray, FloatArray], FloatArray]
 
 
 class Likelihood:
@@ -40,6 +44,10 @@ class Likelihood:
         """Prepare each part's densities once, for a fit that returns to them."""
         self._kept = self._kept or [self.evidence.densities(self.patterns, genes) for genes in self._slices]
 
+    def switch_to(self, evidence: Evidence) -> None:
+        """Read other evidence of the same genes from now on."""
+        self.evidence, self._kept = evidence, []
+
     def parts(self) -> Iterator[tuple[slice, Densities]]:
         """The genes, a few at a time."""
         if self._kept:
@@ -48,13 +56,13 @@ class Likelihood:
             for genes in progress(self._slices, len(self._slices), "Patterns"):
                 yield genes, self.evidence.densities(self.patterns, genes)
 
-    def evaluate(self, parameters: Sequence[Parameters], log_weights: FloatArray | None = None) -> bool:
-        """Fill in the densities, times the weights (clusters x patterns) if given. False if any is not a number."""
+    def evaluate(self, parameters: Sequence[Parameters], adjust: Adjustment | None = None) -> bool:
+        """Fill in the densities, after any adjustment of their logs. False if any is not a number."""
         for genes, part in self.parts():
             with np.errstate(all="ignore"):
                 log_density = np.array([part.log_density(of_cluster) for of_cluster in parameters])
-            if log_weights is not None:
-                log_density += log_weights[..., None]
+            if adjust is not None:
+                log_density = adjust(log_density, self.density[:, :, genes])
             if self.given is not None:
                 own = self.given[genes] == np.arange(len(parameters))[:, None]
                 log_density = np.where(own[:, None], log_density, -np.inf)

@@ -90,12 +90,7 @@ class ModeratedEvidence:
     def _trend(self) -> FloatArray:
         return np.interp(self.level, *self.shared["trend"]) if "trend" in self.shared else np.ones(len(self.level))
 
-    def for_posteriors(self) -> ModeratedEvidence:
-        """The theoretical null, which is right on average over studies.
-
-        What a wide null would inflate is the share of genes that differ, and that was fitted under the widened one.
-        To widen the null here as well would write off every study with many small real differences as noise.
-        """
+    def theoretical(self) -> ModeratedEvidence:
         return replace(self, widened=False)
 
     def start(self, genes: IntArray) -> Parameters:
