@@ -160,6 +160,13 @@ def test_sample_weights_multiply_those_of_a_voom_layer(adata):
     assert_close(found[COLUMNS], expected[COLUMNS], 1e-6)
 
 
+def test_voom_layer_is_refused_without_its_companions(adata):
+    eb.pp.voom(adata, "group")
+    del adata.layers["voom_structural"]
+    with pytest.raises(KeyError, match=r"'voom_structural'.*Run `pp.voom` again"):
+        eb.tl.moderated_t(adata, "group", layer="voom")
+
+
 def test_steps_can_be_run_again(adata):
     eb.pp.voom(adata, "group")
     eb.pp.voom(adata, "batch")

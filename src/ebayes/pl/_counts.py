@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ebayes import _store
 from ebayes._study import Data
-from ebayes.pl._common import BLUE, INK, QUIET, VERMILION, cloud, legend, level_colors, new_axes, plain, title
+from ebayes.pl._common import BLUE, QUIET, VERMILION, cloud, label_points, legend, level_colors, new_axes, title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,33 +84,27 @@ def library_sizes(
     sizes, factors, design = fit.model["library_sizes"], fit.model["scale_factors"], fit.study["design"]
     ax.axhline(1, color=QUIET, linewidth=1, zorder=0)
     style = {"markersize": 7 if len(sizes) <= 100 else 4, "alpha": 0.9, "rasterized": False}
-    if design["groups"] is None:
+    groupby, points = fit.result.arguments["groupby"], {}
+    if (levels := design["levels"]) is None:
         cloud(ax, sizes, factors, BLUE, **style)
     else:
-        groupby, points = fit.result.arguments["groupby"], {}
-        colors = level_colors(fit.adata, groupby, design["levels"])
-        for number, (level, color) in enumerate(zip(design["levels"], colors, strict=True)):
+        for number, (level, color) in enumerate(zip(levels, level_colors(fit.adata, groupby, levels), strict=True)):
             members = design["groups"] == number
             points[level] = cloud(ax, sizes[members], factors[members], color, **style)
-        legend(ax, points, groupby)
 
-    if sizes.max() > 20 * sizes.min():
+    ax.margins(y=0.12)
+    if sizes.max() > 20 * sizes.min() > 0:
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         ax.xaxis.set_minor_formatter(NullFormatter())
     else:
         ax.set_xlim(0, 1.08 * sizes.max())
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.margins(y=0.12)
     ax.set(xlabel="Library size (counts in the genes analysed)", ylabel="Scale factor", title=title(fit))
-    across = (ax.transScale + ax.transLimits).transform
-    ax.autoscale_view()
-    for sample in {sizes.argmin(), factors.argmin(), factors.argmax()} if np.ptp(factors) else {sizes.argmin()}:
-        point = (sizes[sample], factors[sample])
-        side = ("left", "center", "right")[int(np.digitize(across(point)[0], [0.15, 0.85]))]
-        below = np.ptp(factors) > 0 and sample == factors.argmin()
-        place: dict[str, Any] = {"xytext": (0, -6 if below else 6), "va": "top" if below else "bottom", "ha": side}
-        ax.annotate(plain(fit.samples[sample]), point, textcoords="offset points", color=INK, fontsize=8, **place)
+    named = np.unique([sizes.argmin(), *([factors.argmin(), factors.argmax()] if np.ptp(factors) else [])])
+    label_points(ax, sizes[named], factors[named], [fit.samples[sample] for sample in named])
+    if points:
+        legend(ax, points, groupby)
     return ax
 
 

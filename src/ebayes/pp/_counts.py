@@ -174,9 +174,8 @@ def log_cpm(
     counts = replace(found.counts, genes=everything.genes)
     values = stats.log_cpm(counts, sizes=found.effective, prior_count=prior_count).to_array()
     logger.info(f"pp.log_cpm: {found}; written to layers[{key_added!r}]")
-    return _written(
-        adata, study, copy, layers={key_added: (_full(values, everything), LayerRecord("log2", trend=True))}
-    )
+    record = LayerRecord("log2", trend=True, facts={"log_cpm": True})
+    return _written(adata, study, copy, layers={key_added: (_full(values, everything), record)})
 
 
 def voom(

@@ -66,7 +66,7 @@ def expressed_genes(study: Study, settings: Counts, totals: FloatArray | None = 
     )
 
 
-def testable_genes(study: Study, settings: Counts) -> stats.ExpressedGenes:
+def genes_to_analyse(study: Study, settings: Counts) -> stats.ExpressedGenes:
     """The filter of the tools, which also looks out for a group that was sequenced far less deeply than the rest.
 
     Where a gene's expected count is under about one, its log-CPM is mostly the half count that is added, and too high.

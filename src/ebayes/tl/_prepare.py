@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ebayes import stats
+from ebayes._messages import listed
 from ebayes._study import Study
 from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block
 from ebayes.stats.counts import Counts
-from ebayes.tl._libraries import check_enough_genes, check_is_counts, libraries, testable_genes
+from ebayes.tl._libraries import check_enough_genes, check_is_counts, genes_to_analyse, libraries
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def prepare(
 def _from_counts(study: Study, settings: Counts) -> tuple[Prepared, stats.Voom | None]:
     totals, filtering = None, "no filter"
     if settings.filter:
-        expressed = testable_genes(study, settings)
+        expressed = genes_to_analyse(study, settings)
         check_enough_genes(int(expressed.keep.sum()), settings)
         study, totals = study.without_genes(~expressed.keep, "low counts"), expressed.library_sizes
         filtering = (
@@ -106,6 +107,9 @@ def _from_counts(study: Study, settings: Counts) -> tuple[Prepared, stats.Voom |
 def _from_logs(study: Study) -> Prepared:
     """Logs as they are. A layer from `pp.voom` brings its weights and its structural zeros."""
     companions = {"weights": study.scale.weights, "structural": study.scale.facts.get("structural")}
+    if gone := [layer for layer in companions.values() if layer not in (None, *study.source.layers)]:
+        msg = f"These values were written together with {listed(gone)}, now gone from `layers`. Run `pp.voom` again."
+        raise KeyError(msg)
     matrices = {name: study.source.matrix(layer) for name, layer in companions.items() if layer is not None}
     expression = study.expression
     # The user's own layer of weights replaces voom's; their sample weights multiply it.
@@ -133,7 +137,7 @@ def _sample_structure(
 def _with_trend(prepared: Prepared, voom: stats.Voom) -> Prepared:
     line = f"Weights: voom, with span {voom.trend.span:.2f}"
     if n_affected := np.count_nonzero(voom.n_structural):
-        line += f"; {n_affected:,} genes have structural zeros"
+        line += f"; structural zeros in {n_affected:,} of the genes"
     curve = pd.DataFrame({"log_count": voom.trend.log_count, "root_sd": voom.trend.root_sd})
     points = {"voom_log_count": voom.log_count, "voom_root_sd": voom.root_sd}
     return _adding(replace(prepared, genes=points), line, voom_trend=curve, voom_span=voom.trend.span)
