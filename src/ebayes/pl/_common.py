@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW = (
     "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442",
 )  # fmt: skip
-PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW, "#000000")
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, "#000000", YELLOW)
 #: Up or higher; down or lower; genes that are not called; fitted curves and reference lines.
 UP, DOWN, QUIET, INK = VERMILION, BLUE, "#B3B3B3", "#222222"
 #: The style of a line that data are judged against.
 GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
 PANEL_SIZE = (4.6, 3.8)
+#: The figures made here, which may grow, with the inches that each of their rows has been given.
+_GROWTH: WeakKeyDictionary[Any, dict[int, float]] = WeakKeyDictionary()
 
 
 def new_axes(ax: Axes | None, size: tuple[float, float] = (5.6, 4.4)) -> Axes:
@@ -35,6 +38,7 @@ def new_axes(ax: Axes | None, size: tuple[float, float] = (5.6, 4.4)) -> Axes:
         import matplotlib.pyplot as plt
 
         _, ax = plt.subplots(figsize=size, layout="constrained")
+        _GROWTH[ax.figure] = {}
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -46,6 +50,7 @@ def new_panels(n_panels: int, n_columns: int = 3, size: tuple[float, float] = PA
     n_columns = min(n_columns, n_panels)
     n_rows = -(-n_panels // n_columns)
     figure = plt.figure(figsize=(size[0] * n_columns, size[1] * n_rows), layout="constrained")
+    _GROWTH[figure] = {}
     return figure, [new_axes(figure.add_subplot(n_rows, n_columns, i + 1)) for i in range(n_panels)]
 
 
@@ -56,7 +61,7 @@ def plain(text: object) -> str:
 
 def wrapped(text: object, width: int = 45) -> str:
     """:func:`plain` text on lines of at most `width` characters, for titles and tick labels."""
-    return plain(textwrap.fill(str(text), width, break_on_hyphens=False))
+    return plain("\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in str(text).split("\n")))
 
 
 def title(fit: Fit, comparison: str | None = None) -> str:
@@ -81,6 +86,8 @@ def label_points(ax: Axes, x: FloatArray, y: FloatArray, names: Sequence[object]
     ]
     drawn = [line.get_xydata() for line in ax.lines if line.get_transform() is ax.transData]
     drawn += [dots.get_offsets() for dots in ax.collections if dots.get_offset_transform() is ax.transData]
+    stems: list[Any] = [lines for lines in ax.collections if hasattr(lines, "get_segments")]
+    drawn += [np.linspace(ends[0], ends[-1], 30) for lines in stems for ends in lines.get_segments() if len(ends)]
     leaders = Leaders(labels, np.vstack([np.empty((0, 2)), *drawn]))
     ax.add_collection(leaders, autolim=False)
     ax.autoscale_view()
@@ -97,6 +104,7 @@ def level_ticks(ax: Axes, names: Sequence[object]) -> None:
         ax.set_xticks(
             range(len(names)), [wrapped(name, 22 if room > 3 else 60) for name in names], size="small", **slanted
         )
+    _make_room(ax, _depth_of_labels(ax))
 
 
 def log_ticks(ax: Axes, which: Literal["x", "y"]) -> None:
@@ -115,12 +123,13 @@ def log_ticks(ax: Axes, which: Literal["x", "y"]) -> None:
 
 
 def legend(ax: Axes, entries: dict[str, Any], heading: str | None = None, n_columns: int = 3) -> None:
-    """A legend under the x axis, where it hides no data. Call it last: it leaves room for the labels that are there."""
+    """A legend under the x axis, where it hides no data. Set the ticks first."""
     from matplotlib.transforms import ScaledTranslation
 
-    dpi, labels = ax.figure.dpi, ax.xaxis.get_tightbbox()
-    depth = 0 if labels is None else (ax.bbox.y0 - labels.y0) / dpi
-    longest = min(max((len(str(name)) for name in entries), default=0), 45)
+    depth, lengths = _depth_of_labels(ax), [min(len(str(name)), 45) + 5 for name in entries]
+    room = 19 * ax.bbox.width / ax.figure.dpi
+    while n_columns > 1 and sum(column.max(initial=0) for column in np.array_split(lengths, n_columns)) > room:
+        n_columns -= 1
     drawn = ax.legend(
         list(entries.values()),
         # Given outright, a label with a leading `_` would be left out.
@@ -129,7 +138,7 @@ def legend(ax: Axes, entries: dict[str, Any], heading: str | None = None, n_colu
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=ax.transAxes + ScaledTranslation(0, -depth, ax.figure.dpi_scale_trans),
-        ncols=int(np.clip(18 * ax.bbox.width / dpi // (longest + 5), 1, n_columns)),
+        ncols=n_columns,
         frameon=False,
         fontsize="small",
         title_fontsize="small",
@@ -141,6 +150,35 @@ def legend(ax: Axes, entries: dict[str, Any], heading: str | None = None, n_colu
         text.set_text(wrapped(name))
         if handle is not None and hasattr(handle, "set_markersize"):
             handle.set(markersize=6, alpha=1)
+    _make_room(ax, depth + drawn.get_window_extent().height / ax.figure.dpi)
+
+
+def _depth_of_labels(ax: Axes) -> float:
+    """The inches that the x axis takes below the plot, with a line for its label if that is still to come."""
+    labels = ax.xaxis.get_tightbbox()
+    return (0 if labels is None else (ax.bbox.y0 - labels.y0) / ax.figure.dpi) + (0 if ax.get_xlabel() else 0.22)
+
+
+def _make_room(ax: Any, depth: float) -> None:
+    """Heighten a figure of ours where long names or a long legend would squeeze the plot. A user's is left alone."""
+    if ax.figure in _GROWTH and ax.get_subplotspec() is not None:
+        rows, row = _GROWTH[ax.figure], ax.get_subplotspec().rowspan.start
+        growth = max(depth - 1.0 - rows.get(row, 0), 0)
+        rows[row] = rows.get(row, 0) + growth
+        ax.figure.set_figheight(ax.figure.get_figheight() + growth)
+
+
+def strips(ax: Axes, groups: pd.Categorical, values: FloatArray, colors: Sequence[Any], centre: Any = np.mean) -> None:
+    """A dot for each sample by group, with a bar at each group's `centre`. Missing values are left out."""
+    for code, color in enumerate(colors):
+        y = values[(groups.codes == code) & ~np.isnan(values)]
+        # Steps of the golden ratio, in order of value, keep neighbours apart with no random numbers.
+        spread = ((np.argsort(np.argsort(y)) * 0.618 + 0.5) % 1 - 0.5) * min(0.6, 0.08 * len(y))
+        ax.plot(code + spread, y, "o", color=color, markersize=5 if len(values) < 50 else 3.5, alpha=0.8, mew=0)
+        if len(y):
+            ax.hlines(centre(y), code - 0.35, code + 0.35, color=INK, linewidth=1.2, zorder=1.5)
+    ax.set_xlim(-0.6, len(colors) - 0.4)
+    level_ticks(ax, groups.categories.tolist())
 
 
 def value_label(fit: Fit, what: str = "Expression") -> str:

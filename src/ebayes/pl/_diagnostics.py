@@ -54,5 +54,5 @@ def diagnostics(
         panel(ax=ax)
         if ax.get_title() in {title(fit), title(fit, comparison)}:
             ax.set_title("")
-    figure.suptitle(wrapped(", ".join(filter(None, [f"tl.{result.tool} ({key!r})", comparison, fit.stratum])), 80))
+    figure.suptitle(wrapped(", ".join(filter(None, [f"tl.{result.tool} ({key!r})", comparison, fit.stratum])), 100))
     return figure

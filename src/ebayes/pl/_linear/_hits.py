@@ -59,7 +59,9 @@ def hits(
     layout, parts = _parts(result, None, test, comparison)
     labels = {label for _, label in parts}
     shared = next(iter(labels)) if len(labels) == 1 and parts[0][0].stratum is not None else None
-    names = [", ".join(filter(None, [fit.stratum, None if shared else label])) or "All samples" for fit, label in parts]
+    names = [
+        ", ".join(filter(None, [fit.stratum, None if shared else label])) or "Any difference" for fit, label in parts
+    ]
     levels = [fit.gene(layout["columns"][layout["fdr"]], label) for fit, label in parts]
     counts = [_by_direction(*part, layout, level <= fdr) for part, level in zip(parts, levels, strict=True)]
     notes = [f"{np.sum(level <= fdr):,} of {np.sum(~np.isnan(level)):,}" for level in levels]

@@ -21,6 +21,7 @@ from ebayes.pl._common import (
     level_ticks,
     new_axes,
     new_panels,
+    strips,
     title,
     value_label,
     wrapped,
@@ -105,7 +106,7 @@ def gene_values(
         figure.suptitle(title(fit))
     for panel, name, y, status in zip(axes, names, values.T, fit.gene("status")[positions], strict=True):
         if isinstance(x, pd.Categorical):
-            _strips(panel, x, y, level_colors(_owner(adata, fit, column), column, x.categories))
+            strips(panel, x, y, level_colors(_owner(adata, fit, column), column, x.categories))
         else:
             panel.plot(x, y, "o", color=BLUE, markersize=4, alpha=0.8, markeredgewidth=0)
         name = name if status == "tested" else f"{name} ({status})"
@@ -119,7 +120,7 @@ def sample_weights(
 ) -> Axes:
     """Plot the quality weight of each sample, from a fit with ``estimate_weights=True``.
 
-    A sample with weight 0.5 has twice the variance of a typical one. Beyond 30 samples, only the five lowest are named.
+    A sample with weight 0.5 has twice the variance of a typical one. Beyond 30 samples, the three lowest are named.
 
     Parameters
     ----------
@@ -150,11 +151,11 @@ def sample_weights(
         ax.vlines(x, 1, weights[x], color=color, linewidth=0.8)
         (entries[level],) = ax.plot(x, weights[x], "o", color=color, markersize=5 if len(names) < 60 else 3)
     ax.axhline(1, color=INK, linewidth=0.6)
-    ax.set(xlabel="Sample", ylabel="Weight (1 is typical)", ylim=(0, None), xticks=[], title=title(fit))
+    ax.set(xlabel="Sample", ylabel="Weight (1 is typical)", ylim=(0, 1.1 * weights.max()), xticks=[], title=title(fit))
     if len(names) <= _MAX_NAMED_SAMPLES:
         level_ticks(ax, names.tolist())
     else:
-        lowest = np.argsort(weights)[:5]
+        lowest = np.argsort(weights)[:3]
         label_points(ax, lowest.astype(float), weights[lowest], names[lowest].tolist())
     if column is not None:
         legend(ax, entries, column, n_columns=4)
@@ -190,15 +191,3 @@ def _one_group(fit: _store.Fit) -> pd.Categorical:
 def _owner(adata: Data, fit: _store.Fit, column: str | None) -> Data:
     """What holds a column's colours: the modality, or else the MuData object around it."""
     return fit.adata if f"{column}_colors" in fit.adata.uns else adata
-
-
-def _strips(ax: Axes, groups: pd.Categorical, values: FloatArray, colors: list[object]) -> None:
-    for code, color in enumerate(colors):
-        y = values[(groups.codes == code) & ~np.isnan(values)]
-        # Steps of the golden ratio, in order of value, keep neighbours apart with no random numbers.
-        spread = ((np.argsort(np.argsort(y)) * 0.618 + 0.5) % 1 - 0.5) * min(0.6, 0.08 * len(y))
-        ax.plot(code + spread, y, "o", color=color, markersize=5 if len(values) < 50 else 3.5, alpha=0.8, mew=0)
-        if len(y):
-            ax.hlines(y.mean(), code - 0.35, code + 0.35, color=INK, linewidth=1.2, zorder=1.5)
-    ax.set_xlim(-0.6, len(colors) - 0.4)
-    level_ticks(ax, groups.categories.tolist())
