@@ -194,3 +194,15 @@ def test_residuals_need_the_samples_and_values_of_the_fit():
     adata.X[0, 0] += 1
     with pytest.raises(ValueError, match="have changed"):
         table(adata, correlation="estimate")
+
+
+def test_fits_without_plain_residuals_take_only_the_competitive_test():
+    adata = study()
+    adata.var["probe"] = (np.arange(300) // 2).astype(str)
+    eb.tl.moderated_t(adata, "cond", spots="probe", correlation=0.3)
+    eb.tl.factor_adjusted_t(adata, "cond", n_factors=1)
+    for key, reason in ("de", "`spots`"), ("adjusted", "factors have absorbed"):
+        eb.tl.gene_sets(adata, key, SETS)
+        assert eb.get.results(adata, "gene_sets")["gene_set"].iloc[0] in {"shifted", "mixed"}
+        with pytest.raises(ValueError, match=reason):
+            eb.tl.gene_sets(adata, key, SETS, method="self_contained")

@@ -162,6 +162,7 @@ def test_the_batch_corrected_layer_and_what_is_made_of_it_cannot_be_tested(tmp_p
         ({"batch": "batch", "keep": "gruop"}, KeyError, "`keep` names 'gruop'"),
         ({"batch": ["batch", "cond"], "keep": "cond"}, ValueError, "^'cond' is confounded with 'cond'"),
         ({"covariates": "x_copy", "keep": "x"}, ValueError, "'x_copy' is confounded with 'x'"),
+        ({"batch": "batch", "mask_obs": (study().obs["batch"] == "b1").to_numpy()}, ValueError, "nothing to remove"),
         ({"batch": "x"}, ValueError, "leave no variation"),
         ({"batch": "batch", "layer": "mine", "key_added": "mine"}, ValueError, "would overwrite"),
         ({"batch": "batch", "layer": "counts"}, ValueError, "log_cpm"),

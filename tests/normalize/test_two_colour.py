@@ -150,7 +150,9 @@ def test_a_dye_effect_is_fitted_and_not_tested(arrays):
     assert_close(arrays.var["de_log2fc"], design["ko"].to_numpy() @ arrays.layers["M"] / 4)
 
 
-@pytest.mark.parametrize(("green", "red", "tested"), [("RRRR", "AABB", "AB"), ("RRRR", "AAAA", "A")])
+@pytest.mark.parametrize(
+    ("green", "red", "tested"), [("RRRR", "AABB", "AB"), ("RRRR", "AAAA", "A"), ("RRBB", "AAAA", "AB")]
+)
 def test_every_source_is_tested_without_dye_swaps(arrays, green, red, tested):
     eb.tl.moderated_t(arrays, design=eb.pp.two_colour_design(labelled(green, red), reference="R"), layer="M")
     assert set(eb.get.results(arrays)["comparison"]) == set(tested)

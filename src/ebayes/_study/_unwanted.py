@@ -70,7 +70,10 @@ def unwanted_design(
 
 def _check_separable(parts: dict[str, FloatArray], kept: FloatArray, kept_names: list[str]) -> None:
     removed = np.hstack(list(parts.values()))
-    if removed.any() and is_confounded(removed, kept):
+    if not removed.any():
+        msg = f"{listed(parts)} is the same for all samples in use, so there is nothing to remove. Check the column."
+        raise ValueError(msg)
+    if is_confounded(removed, kept):
         culprits = [name for name, part in parts.items() if part.any() and is_confounded(part, kept)] or list(parts)
         msg = (
             f"{listed(culprits)} is confounded with {listed(kept_names)}, which is to be kept: removing one would "

@@ -140,10 +140,11 @@ def _kernel_coefficients(at: FloatArray, radius: FloatArray) -> FloatArray:
 
 def _powers(x: FloatArray, degree: int) -> FloatArray:
     """Points x powers from 0 to `degree`."""
-    powers = np.ones((degree + 1, len(x)))
-    for j in range(degree):
-        np.multiply(powers[j], x, out=powers[j + 1])
-    return np.ascontiguousarray(powers.T)
+    powers, power = np.empty((len(x), degree + 1)), np.ones(len(x))
+    for column in powers.T:
+        column[:] = power
+        power *= x
+    return powers
 
 
 def _kernel_sums(windows: _Windows, u: FloatArray) -> Callable[[FloatArray, int], list[FloatArray]]:
