@@ -21,6 +21,8 @@ _MAX_STEPS = 100
 _TOLERATED_EXCESS = 0.02
 #: The probability that chance alone passes for confounding, for one factor.
 _CHANCE = 1e-5
+#: Large effects in a third of the genes raise the robust variance around the line by about this factor.
+_MINORITY_SPREAD = 2.5
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ class EffectsOnLoadings:
         n_effects = self.cross_moment.shape[1]
         by_chance = 2 * special.chdtri(n_effects, _CHANCE) / len(self.weights)
         return last_worthwhile_step(self.remaining_variance(), max(WORTHWHILE_STEP, by_chance))
+
+    def swamped(self) -> bool:
+        """Whether true effects are so large and common that they, and not confounding, set the weakest factor's slope.
+
+        True effects follow the loadings a little, as both reflect how genes are regulated. Between tissues, say, that
+        little is enough to pass a weak factor off as the cause of the differences.
+        """
+        alpha, (_, _, signal) = self.alpha(), self._spectrum()
+        noise = 1 + np.sum(alpha**2) / alpha.shape[1]
+        return bool(self.variance - _MINORITY_SPREAD * noise > 2 * signal.min())
 
     def alpha(self) -> FloatArray:
         """Factors x effects: each factor's part along the tested term, for a residual part of length 1.

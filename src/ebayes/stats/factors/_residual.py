@@ -27,6 +27,8 @@ from ebayes.stats.prior._squeeze import MIN_GENES
 
 #: Here a factor is charged its degree of freedom in the test, so a smaller gain than the published 5% is worth having.
 _STEP = 0.01
+#: Without any factor, chance lowers the criterion by less than this share divided by the number of genes.
+_CHANCE_STEP = 3
 
 
 @dataclass(frozen=True)
@@ -82,16 +84,26 @@ def residual_factors(expression: Expression, design: SplitDesign, n_factors: int
     if n_factors is None:
         n_genes = sums["n_genes"] * expression.n_genes / genes.n_genes
         criteria["criterion"] = (n_genes - 1) * _criterion(genes, effects.fit, axes)
-        n_factors = _choice.last_worthwhile_step(criteria["criterion"][: design.df // 3 + 1], _STEP)
+        step = max(_STEP, _CHANCE_STEP / n_genes)
+        n_factors = _choice.last_worthwhile_step(criteria["criterion"][: design.df // 3 + 1], step)
         if effects.regression is not None:
             criteria["confounding"] = effects.regression.remaining_variance()
             n_factors = max(n_factors, effects.regression.n_confounded())
-        if n_factors == 0:
+        if (kept := _identifiable(genes, axes, effects, n_factors)) is None:
             return replace(none, **criteria)
-        if n_factors < most:
-            axes = axes.first(n_factors)
-            effects = effects if effects.regression is None else _effects(genes, axes)
+        axes, effects = kept
     return replace(_described(expression, design, _scores(genes, axes, effects)), **criteria)
+
+
+def _identifiable(genes: Expression, axes: _Axes, effects: _Effects, n_factors: int) -> tuple[_Axes, _Effects] | None:
+    """The first `n_factors` axes, without the weak ones whose part along the tested term cannot be found."""
+    for count in range(n_factors, 0, -1):
+        if count < axes.residual.shape[1]:
+            axes = axes.first(count)
+            effects = effects if effects.regression is None else _effects(genes, axes)
+        if effects.regression is None or not effects.regression.swamped():
+            return axes, effects
+    return None
 
 
 def _scores(genes: Expression, axes: _Axes, effects: _Effects) -> FloatArray:
