@@ -23,6 +23,7 @@ from ebayes.tl._run import Analysis
 
 #: For each table, the fields that are also kept from the test without factors, and the prefix of its p-values.
 _BESIDE = {"t": (("log2fc", "t", "pval", "padj"), ""), "f": (("f", "f_pval", "f_padj"), "f_")}
+_WIDE_DESIGN = 30
 _GENES_TABLE = Table(("communality", "specific_variance"), order=("-communality",), fdr="padj")
 
 
@@ -35,6 +36,8 @@ def find_factors(
     if method == "famt" and study.scale.name == "counts":
         preparation["counts"] = replace(preparation["counts"] or Counts(), voom=False)
     prepared, design = prepare(study, **preparation), study.design
+    # Sweeping out a covariate's levels pays only where each gene has its own weights, or the levels are many.
+    weighted = study.has_weights or study.has_missing or study.scale.name == "counts"
     factors = stats.estimate_factors(
         prepared.expression,
         design.matrix,
@@ -44,7 +47,7 @@ def find_factors(
         method=method,
         blocks=study.blocks,
         correlation=prepared.correlation,
-        absorb=design.absorb,
+        absorb=design.absorb if weighted or design.matrix.shape[1] > _WIDE_DESIGN else None,
     )
     return prepared, factors
 
