@@ -234,7 +234,7 @@ def factor_associations(
     ax.figure.colorbar(image, ax=ax, label=f"Share of the {'scores' if axis == 'obs' else 'loadings'}' variance")
     for row, factor in np.argwhere((pval <= 0.05) & (axis == "obs")):
         p, color = pval[row, factor], "white" if r_squared[row, factor] > 0.6 else INK
-        text = f"p = {p:.3f}" if p >= 0.001 else f"p = {p:.0e}"
+        text = f"p = {p:.3f}" if p >= 0.001 else f"p = {p:.0e}" if p > 1e-99 else "p < 1e-99"
         ax.text(
             factor, row, text, ha="center", va="center", size="x-small", color=color, rotation=90 * (len(names) > 4)
         )
