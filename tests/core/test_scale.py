@@ -89,7 +89,7 @@ def test_log1p_is_read_in_its_recorded_base_with_a_trend(base):
 
 def test_a_layer_without_zeros_beside_the_log1p_flag_is_asked_for():
     adata = study()
-    adata.layers["other"], adata.uns["log1p"] = adata.X.copy(), {"base": None}
+    adata.layers["other"], adata.uns["log1p"] = np.abs(adata.X), {"base": None}
     assert_refused("moderated_t", adata, "base cannot be told", layer="other")
 
 
@@ -128,7 +128,7 @@ def test_linear_zeros_need_a_pseudocount(tool):
     ("input_scale", "change", "match"),
     [
         ("counts", lambda x: x - 8, "no negative"),
-        ("counts", lambda x: x, "not counts"),
+        ("counts", np.abs, "not counts"),
         ("counts", lambda x: with_one((2**x).round(), np.nan), "missing"),
         ("log1p", lambda x: x - 8, "no negative"),
         ("log2", lambda x: x * 4000, "too large"),

@@ -209,7 +209,7 @@ def test_changing_a_table_changes_no_stored_result():
     eb.tl.moderated_t(adata, "group")
     before, table = contents(adata), eb.get.results(adata, "de")
     table.loc[:, "t"] = 0.0
-    eb.get.model(adata, "de").effect_variance[:] = 0
+    eb.get.model(adata, "de").design.iloc[:, :] = 0
     np.testing.assert_equal(contents(adata), before)
 
 

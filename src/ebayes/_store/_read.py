@@ -198,9 +198,10 @@ class Fit:
         column = self.result.frame[f"{field}{label}{decode(self.record['suffix'])}"]
         if column.dtype.kind == "f":
             return column.to_numpy()
-        # Files give categories back in another dtype of text.
         labels = pd.Categorical(column)
-        return pd.Categorical.from_codes(labels.codes, labels.categories.tolist(), labels.ordered, validate=False)
+        categories = pd.Index(decode(self.record["categories"]).get(field, labels.categories.tolist()))
+        codes = np.append(categories.get_indexer(labels.categories), -1)[labels.codes]
+        return pd.Categorical.from_codes(codes, categories, validate=False)
 
     def has_matrix(self, name: str) -> bool:
         return name in decode(self.record["matrices"])

@@ -61,6 +61,7 @@ def write_fits(adata: AnnData, key: str, about: Mapping[str, Any], fits: Sequenc
             | {"summary": output.summary, "study": fit.study, "tables": tables, "labels": output.labels}
             | {"samples": names[fit.samples], "sample_positions": fit.samples, "matrices": matrices}
             | {"scores": {_scores_name(key, name): scores.shape[1] for name, scores in output.scores.items()}}
+            | {"categories": _categories(output)}
             | {"fields": " ".join(columns), "by_comparison": " ".join(_by_comparison(output)), "suffix": suffix}
         )
     sources = slots["var"]
@@ -92,6 +93,12 @@ def _add_columns(frame: dict[str, Any], fit: Fitted, suffix: str, n_genes: int) 
         for column, part in zip(columns[field], parts, strict=True):
             frame[column] = _spread(part, fit.genes, n_genes) if field in fit.output.genes else part
     return columns
+
+
+def _categories(output: Output) -> dict[str, list[str]]:
+    """Subsetting drops the categories that no gene has, so they are kept here too."""
+    first = {field: values[0] if isinstance(values, list) else values for field, values in output.genes.items()}
+    return {field: list(values.categories) for field, values in first.items() if isinstance(values, pd.Categorical)}
 
 
 def _by_comparison(output: Output) -> list[str]:

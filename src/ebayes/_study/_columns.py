@@ -111,7 +111,7 @@ def _check_not_a_measurement(levels: pd.Categorical, column: pd.Series, strata: 
     if len(names) < 5:
         return
     pairs = np.unique(strata * len(names) + levels.codes)
-    if np.median(np.bincount(pairs // len(names)) / np.bincount(strata)) <= 0.75:
+    if np.median(np.bincount(pairs // len(names)) / np.bincount(strata)) <= 2 / 3:
         return
     numbers = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
     if numbers.notna().mean() >= 0.8:

@@ -65,7 +65,11 @@ class Vocabulary:
             raise ValueError(msg)
         vector = on_columns + on_levels @ self.level_rows
         # What cancels between levels must cancel exactly, or a large covariate would leave a weight behind.
-        return np.where(np.abs(vector) <= 1e-9 * (np.abs(on_levels) @ np.abs(self.level_rows)), 0, vector)
+        vector[np.abs(vector) <= 1e-9 * (np.abs(on_levels) @ np.abs(self.level_rows))] = 0
+        if not vector.any():
+            msg = f"This design gives the levels of {name!r} the same mean. Add their column as a term of its own."
+            raise ValueError(msg)
+        return vector
 
     def _unit(self, name: str, word: str, *, levels_first: bool = False) -> FloatArray:
         known = [*self.columns, *self.levels]

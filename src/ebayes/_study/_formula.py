@@ -14,6 +14,7 @@ from ebayes._messages import listed
 from ebayes._typing import FloatArray
 
 MAX_COLUMNS = 2500
+_ESCAPE = "\u2060"
 
 
 def check_width(n_columns: int, what: str) -> None:
@@ -66,7 +67,7 @@ class Formula:
 
         try:
             with np.errstate(all="ignore"):
-                matrix = self.parsed.get_model_matrix(data, context={}, na_action="raise", output="numpy")
+                matrix = self.parsed.get_model_matrix(_escaped(data), context={}, na_action="raise", output="numpy")
         except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
             msg = (
                 f"Cannot evaluate the formula {self.text!r}: {error} "
@@ -82,7 +83,19 @@ class Formula:
 
 def evaluate(spec: Any, data: pd.DataFrame) -> FloatArray:
     """The design matrix of some samples."""
-    return np.asarray(spec.get_model_matrix(data, context={}), dtype=float)
+    return np.asarray(spec.get_model_matrix(_escaped(data), context={}), dtype=float)
+
+
+def column_names(spec: Any) -> list[str]:
+    return [name.replace(_ESCAPE, "") for name in spec.column_names]
+
+
+def _escaped(data: pd.DataFrame) -> pd.DataFrame:
+    """Formulaic silently drops the column of a level that starts with two underscores."""
+    data = data.copy()
+    for name in data.select_dtypes("category"):
+        data[name] = data[name].cat.rename_categories(lambda level: _ESCAPE * level.startswith("__") + level)
+    return data
 
 
 def column_terms(spec: Any) -> list[str]:

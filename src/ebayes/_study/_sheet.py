@@ -12,7 +12,7 @@ from scipy import sparse
 from ebayes import _store
 from ebayes._messages import listed
 from ebayes._study._columns import design_column, find_level, is_missing, label
-from ebayes._study._formula import Formula, check_width, column_terms, evaluate
+from ebayes._study._formula import Formula, check_width, column_names, column_terms, evaluate
 from ebayes._study._request import Request, as_list
 from ebayes._study._source import Source, aligned
 from ebayes._typing import BoolArray, FloatArray, IntArray
@@ -98,7 +98,7 @@ class Sheet:
         if formula is not None:
             table = _table(data, named.obs, samples, factor, reference)
             spec = formula.specify(table)
-            parts.append((evaluate(spec, table), list(spec.column_names), column_terms(spec)))
+            parts.append((evaluate(spec, table), column_names(spec), column_terms(spec)))
         elif named.frame is not None:
             parts.append((named.frame.to_numpy()[samples], list(named.frame.columns), list(named.frame.columns)))
         else:
