@@ -42,7 +42,7 @@ def imports(layer):
 
 
 def public(*modules):
-    found = {f"{m}.{name}": getattr(getattr(eb, m), name) for m in modules for name in getattr(eb, m).__all__}
+    found = {f"{m}.{name}": value for m in modules for name, value in vars(getattr(eb, m)).items()}
     functions = {name: function for name, function in found.items() if inspect.isfunction(function)}
     return pytest.mark.parametrize("function", functions.values(), ids=functions)
 

@@ -4,10 +4,10 @@ import anndata as ad
 import numpy as np
 import pytest
 from scipy import sparse, stats
-from studies import assert_refused, assert_same, contents, every_tool, run, study
 
 import ebayes as eb
 from ebayes._study import _blocks
+from studies import assert_refused, assert_same, contents, every_tool, run, study
 
 
 @every_tool

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_worker
 from scipy import sparse
-from studies import assert_same, every_tool, run, study
 
 import ebayes as eb
 from ebayes._study import _blocks
+from studies import assert_same, every_tool, run, study
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Writing zarr v2 data"),
@@ -92,6 +92,14 @@ def test_a_cluster_does_the_passes(tool, counts, cluster, monkeypatch):
     adata.X = da.from_array(adata.X, (12, 50)).map_blocks(only_on_a_worker, meta=np.empty((0, 0)))
     with Client(cluster):
         assert_same(run(tool, adata), expected, tolerance(tool))
+
+
+def test_a_cluster_sums_pseudobulks(cluster):
+    cells = eb.datasets.simulated_cells(3, 80)
+    expected = eb.pp.pseudobulk(cells, "donor", by="cell_type")
+    cells.X = da.from_array(cells.X, chunks=(50, -1), asarray=False)
+    with Client(cluster):
+        np.testing.assert_array_equal(eb.pp.pseudobulk(cells, "donor", by="cell_type").X, expected.X)
 
 
 def test_losing_a_worker_changes_nothing(cluster, tmp_path, monkeypatch):

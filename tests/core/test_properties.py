@@ -8,9 +8,9 @@ from anndata import AnnData
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from studies import TOOLS
 
 import ebayes as eb
+from studies import TOOLS
 
 NAMES = st.lists(st.text("abB/ +-$β1`[]:", min_size=1, max_size=4), min_size=2, max_size=4, unique=True)
 
@@ -31,17 +31,21 @@ def studies(draw):
     return adata, values.astype(float), arguments
 
 
+def assert_ours(error):
+    frame = error.__traceback__
+    while frame.tb_next:
+        frame = frame.tb_next
+    assert frame.tb_frame.f_globals["__name__"].startswith("ebayes")
+    assert str(error).rstrip("\"'").endswith(".")
+
+
 def results_or_our_error(tool, adata, arguments):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", eb.EbayesWarning)
             getattr(eb.tl, tool)(adata, "group", key_added="result", **arguments)
     except (ValueError, KeyError, TypeError) as error:
-        frame = error.__traceback__
-        while frame.tb_next:
-            frame = frame.tb_next
-        assert frame.tb_frame.f_globals["__name__"].startswith("ebayes")
-        assert str(error).rstrip("\"'").endswith(".")
+        assert_ours(error)
         assert not adata.uns
         return None
     return eb.get.results(adata, "result", details=True)

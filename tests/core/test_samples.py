@@ -4,9 +4,9 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from studies import assert_refused, assert_same, every_tool, run, study
 
 import ebayes as eb
+from studies import assert_refused, assert_same, every_tool, run, study
 
 
 @every_tool

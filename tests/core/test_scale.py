@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scanpy as sc
 from anndata import AnnData
-from studies import assert_refused, assert_same, every_tool, run, study
 
 import ebayes as eb
+from studies import assert_refused, assert_same, every_tool, run, study
 
 
 def scale_of(adata, **arguments):

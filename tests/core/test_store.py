@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from studies import TOOLS, assert_refused, assert_same, contents, every_tool, run, study
 
 import ebayes as eb
 from ebayes._store._encode import decode, encode
+from studies import TOOLS, assert_refused, assert_same, contents, every_tool, run, study
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Writing zarr v2 data"),
@@ -96,7 +96,8 @@ def test_tables_outlive_their_samples_but_values_do_not(tool):
 def test_a_stored_formula_is_shown_and_never_evaluated(tmp_path):
     adata, marker = study(), tmp_path / "evaluated"
     eb.tl.moderated_t(adata, "group", design="~ group + age")
-    adata.uns["de"]["arguments"]["design"] = formula = f"~ group + open({str(marker)!r}, 'w')"
+    formula = f"~ group + open({marker.as_posix()!r}, 'w')"
+    adata.uns["de"]["arguments"] = adata.uns["de"]["arguments"].replace("~ group + age", formula)
     assert eb.get.model(adata, "de").arguments["design"] == formula
     eb.tl.shuffle_check(adata, "de", n_shuffles=2)
     eb.tl.gene_sets(adata, "de", sets={"set": adata.var_names[:20]})
@@ -209,7 +210,8 @@ def test_changing_a_table_changes_no_stored_result():
     eb.tl.moderated_t(adata, "group")
     before, table = contents(adata), eb.get.results(adata, "de")
     table.loc[:, "t"] = 0.0
-    eb.get.model(adata, "de").design.iloc[:, :] = 0
+    design = eb.get.model(adata, "de").design
+    design.loc[:, "Intercept"] = 0.0
     np.testing.assert_equal(contents(adata), before)
 
 

@@ -111,7 +111,7 @@ def pseudobulk_columns(adata: AnnData) -> tuple[list[str], list[str]]:
 
 
 def _records(adata: AnnData) -> dict[str, Any]:
-    return {"format": 1, "layers": {}, "obs": [], "var": []} | decode(adata.uns.get(RECORDS, {}))
+    return {"format": 1, "layers": {}, "obs": [], "var": []} | decode(adata.uns.get(RECORDS, "{}"))
 
 
 def _range_name(layer: str | None) -> str:

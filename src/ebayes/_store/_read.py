@@ -12,7 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ebayes._messages import listed, suggest
-from ebayes._store._encode import decode
+from ebayes._store._encode import decode, scalar
 from ebayes._store._names import safe_names
 from ebayes._store._objects import in_memory, modality
 from ebayes._typing import FloatArray, IntArray
@@ -28,7 +28,7 @@ def is_result(entry: Any) -> bool:
 def stored_record(adata: AnnData, key: str) -> Mapping[str, Any]:
     """`uns[key]`, still encoded, if it is a result that this release can read."""
     entry = adata.uns.get(key) if isinstance(key, str) else None
-    if isinstance(entry, Mapping) and "tool" in entry and (number := decode(entry.get("format", 0))) > FORMAT:
+    if isinstance(entry, Mapping) and "tool" in entry and (number := scalar(entry.get("format", 0))) > FORMAT:
         msg = f"{key!r} was saved in format {number} by a newer ebayes; this one reads up to {FORMAT}. Upgrade ebayes."
         raise ValueError(msg)
     if entry is None or not is_result(entry):
@@ -64,7 +64,7 @@ class Result:
 
     @property
     def tool(self) -> str:
-        return self.get("tool")
+        return scalar(self.record["tool"])
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
@@ -79,8 +79,7 @@ class Result:
     @cached_property
     def fits(self) -> list[Fit]:
         """One for each stratum that was fitted, or the only one."""
-        stored = self.record["fits"]
-        return [Fit(self, stored[str(i)]) for i in range(len(stored) - 1)] if "0" in stored else []
+        return [Fit(self, number, directory) for number, directory in enumerate(self.get("fits"))]
 
     def select(self, stratum: object = None) -> list[Fit]:
         """The fit of one stratum, or all of them."""
@@ -126,54 +125,56 @@ class Fit:
     """One stratum's results. Values for genes cover all the genes that the object now has, in its order."""
 
     result: Result
-    record: Mapping[str, Any]
+    number: int
+    #: The fit's labels, and where its values are.
+    directory: Mapping[str, Any]
 
     @property
     def adata(self) -> AnnData:
         return self.result.adata
 
-    @cached_property
+    @property
     def stratum(self) -> str | None:
-        return decode(self.record.get("stratum"))
+        return self.directory["stratum"]
 
-    @cached_property
+    @property
     def comparisons(self) -> list[str]:
-        return decode(self.record["comparisons"])
+        return self.directory["comparisons"]
 
     @cached_property
     def model(self) -> dict[str, Any]:
-        return decode(self.record["model"])
+        return self._part("models")
 
     @cached_property
     def study(self) -> dict[str, Any]:
         """The design (`study["design"]` has the fields of `Design`), scale and sizes."""
-        return decode(self.record["study"])
+        return self._part("studies")
 
-    @cached_property
+    @property
     def tables(self) -> dict[str, dict[str, Any]]:
-        return decode(self.record["tables"])
+        return self.directory["tables"]
 
-    @cached_property
+    @property
     def labels(self) -> dict[str, list[str]]:
-        return decode(self.record["labels"])
+        return self.directory["labels"]
 
     @property
     def summary(self) -> list[str]:
-        return decode(self.record["summary"])
+        return self.directory["summary"]
 
-    @cached_property
+    @property
     def samples(self) -> list[str]:
         """The names of the samples that were used, in the order of the stored design."""
-        return decode(self.record["samples"])
+        return self.directory["samples"]
 
-    @cached_property
+    @property
     def fields(self) -> list[str]:
-        return decode(self.record["fields"]).split()
+        return self.directory["fields"]
 
-    @cached_property
+    @property
     def by_comparison(self) -> list[str]:
         """The fields that have a value for each comparison."""
-        return decode(self.record["by_comparison"]).split()
+        return self.directory["by_comparison"]
 
     @cached_property
     def _suffixes(self) -> list[str]:
@@ -195,29 +196,29 @@ class Fit:
     def gene(self, field: str, comparison: str | None = None) -> Any:
         """A field for every gene, as an array or a `pd.Categorical`. Do not write to it."""
         label = self._suffixes[self.comparison(comparison)] if field in self.by_comparison else ""
-        column = self.result.frame[f"{field}{label}{decode(self.record['suffix'])}"]
+        column = self.result.frame[f"{field}{label}{self.directory['suffix']}"]
         if column.dtype.kind == "f":
             return column.to_numpy()
         labels = pd.Categorical(column)
-        categories = pd.Index(decode(self.record["categories"]).get(field, labels.categories.tolist()))
+        categories = pd.Index(self.directory["categories"].get(field, labels.categories.tolist()))
         codes = np.append(categories.get_indexer(labels.categories), -1)[labels.codes]
         return pd.Categorical.from_codes(codes, categories, validate=False)
 
     def has_matrix(self, name: str) -> bool:
-        return name in decode(self.record["matrices"])
+        return name in self.directory["matrices"]
 
     def matrix(self, name: str) -> FloatArray:
         """An array with genes on axis 0."""
-        return np.asarray(self.result.entry("varm", decode(self.record["matrices"])[name]))
+        return np.asarray(self.result.entry("varm", self.directory["matrices"][name]))
 
     def scores(self) -> FloatArray:
         """The fit's samples x its factors."""
-        ((name, n_factors),) = decode(self.record["scores"]).items()
+        ((name, n_factors),) = self.directory["scores"].items()
         return np.asarray(self.result.entry("obsm", name))[self.sample_positions(), :n_factors]
 
     def sample_positions(self) -> IntArray:
         """Where the fit's samples now are in the object. It is an error if any is gone."""
-        names, positions = self.adata.obs_names, decode(self.record["sample_positions"])
+        names, positions = self.adata.obs_names, self.directory["sample_positions"]
         if not len(positions):
             msg = f"{self.result.key!r} was made from summaries, so it has no samples or values. Fit the values."
             raise ValueError(msg)
@@ -231,3 +232,7 @@ class Fit:
             return names.get_indexer(self.samples)
         msg = f"This needs the samples that {self.result.key!r} was fitted to, but {problem}. Run the analysis again."
         raise ValueError(msg)
+
+    def _part(self, name: str) -> dict[str, Any]:
+        """The larger parts are stored apart, and read only if they are needed."""
+        return decode(in_memory(self.result.record[name])[self.number])

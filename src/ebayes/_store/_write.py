@@ -55,19 +55,15 @@ def write_fits(adata: AnnData, key: str, about: Mapping[str, Any], fits: Sequenc
             for name, field in _as_mapping(output.headline).items():
                 slots["var"] |= {f"{key}_{name}{column[len(field) :]}": column for column in columns[field]}
         _add_per_sample(slots, key, fit, adata.shape)
-        tables = {name: vars(t) | {"columns": _as_mapping(t.columns)} for name, t in output.tables.items()}
         directories.append(
-            {"stratum": fit.stratum, "comparisons": output.comparisons, "model": output.model}
-            | {"summary": output.summary, "study": fit.study, "tables": tables, "labels": output.labels}
-            | {"samples": names[fit.samples], "sample_positions": fit.samples, "matrices": matrices}
-            | {"scores": {_scores_name(key, name): scores.shape[1] for name, scores in output.scores.items()}}
-            | {"categories": _categories(output)}
-            | {"fields": " ".join(columns), "by_comparison": " ".join(_by_comparison(output)), "suffix": suffix}
+            _directory(key, fit, names) | {"matrices": matrices, "fields": list(columns), "suffix": suffix}
         )
     sources = slots["var"]
     slots["var"] = {name: frame[column].copy() for name, column in sources.items()}
     slots["varm"][key] = pd.DataFrame(frame, index=adata.var_names, copy=False)
-    _replace(adata, key, {**about, "fits": directories, "var_sources": list(sources.values())}, slots)
+    parts = {"models": [fit.output.model for fit in fits], "studies": [fit.study for fit in fits]}
+    encoded = {name: np.array([encode(part) for part in each], dtype=object) for name, each in parts.items()}
+    _replace(adata, key, {**about, "fits": directories, "var_sources": list(sources.values())}, slots, encoded)
 
 
 def write_table(
@@ -76,7 +72,25 @@ def write_table(
     """Store a result that is one small table, with any matrices of all genes as `varm["<key>_<name>"]`."""
     slots: dict[str, dict[str, Any]] = {slot: {} for slot in _SLOTS}
     slots["varm"] = {f"{key}_{name}": matrix for name, matrix in (matrices or {}).items()}
-    _replace(adata, key, {**about, "table": table, "fits": [], "var_sources": []}, slots)
+    _replace(adata, key, {**about, "table": table, "fits": [], "var_sources": []}, slots, {})
+
+
+def _directory(key: str, fit: Fitted, sample_names: pd.Index) -> dict[str, Any]:
+    output = fit.output
+    return {
+        "stratum": fit.stratum,
+        "comparisons": output.comparisons,
+        "summary": output.summary,
+        "samples": sample_names[fit.samples].tolist(),
+        "sample_positions": fit.samples,
+        "tables": {
+            name: vars(table) | {"columns": _as_mapping(table.columns)} for name, table in output.tables.items()
+        },
+        "labels": output.labels,
+        "categories": _categories(output),
+        "by_comparison": _by_comparison(output),
+        "scores": {_scores_name(key, name): scores.shape[1] for name, scores in output.scores.items()},
+    }
 
 
 def _add_columns(frame: dict[str, Any], fit: Fitted, suffix: str, n_genes: int) -> dict[str, list[str]]:
@@ -133,7 +147,7 @@ def _spread(values: Any, genes: IntArray, n_genes: int) -> Any:
         codes[genes] = values.codes
         return pd.Categorical.from_codes(codes, dtype=values.dtype, validate=False)
     if len(genes) == n_genes:
-        return np.require(values, float, ["C", "W"])
+        return np.require(values, float, "C" if values.ndim == 1 else None)
     spread: FloatArray = np.full((n_genes, *values.shape[1:]), np.nan)
     spread[genes] = values
     return spread
@@ -143,7 +157,13 @@ def _as_mapping(names: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
     return dict(names) if isinstance(names, Mapping) else {name: name for name in names}
 
 
-def _replace(adata: AnnData, key: str, record: Mapping[str, Any], slots: Mapping[str, Mapping[str, Any]]) -> None:
+def _replace(
+    adata: AnnData,
+    key: str,
+    record: Mapping[str, Any],
+    slots: Mapping[str, Mapping[str, Any]],
+    encoded: Mapping[str, Any],
+) -> None:
     check_key_is_free(adata, key)
     ours = _still_ours(adata, key)
     present = {
@@ -151,7 +171,8 @@ def _replace(adata: AnnData, key: str, record: Mapping[str, Any], slots: Mapping
     }
     if taken := [f"{s}[{name!r}]" for s in _SLOTS for name in slots[s] if name in present[s] and name not in ours[s]]:
         _refuse(key, taken)
-    encoded = encode({"format": FORMAT, **record, "slots": {slot: list(slots[slot]) for slot in _SLOTS}})
+    record = {**record, "slots": {slot: list(slots[slot]) for slot in _SLOTS}}
+    entry = {name: encode(value) for name, value in record.items()} | {"format": FORMAT, "tool": record["tool"]}
     with all_or_nothing(adata):
         for slot in ("var", "obs"):
             if ours[slot] or slots[slot]:
@@ -168,7 +189,7 @@ def _replace(adata: AnnData, key: str, record: Mapping[str, Any], slots: Mapping
             mapping.update(slots[slot])
         for name, values in slots["layers"].items():
             record_layer(adata, name, values, LayerRecord("log2", for_plots=True))
-        adata.uns[key] = encoded
+        adata.uns[key] = {**entry, **encoded}
 
 
 def _still_ours(adata: AnnData, key: str) -> dict[str, list[str]]:

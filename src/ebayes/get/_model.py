@@ -105,6 +105,7 @@ def values(
 ) -> pd.DataFrame:
     """The values that a stored result was fitted to, on the log2 scale. Counts are given as log-CPM.
 
+    Those use the fit's effective library sizes and voom's offset of half a count, whatever else `Counts` set.
     It is an error if samples of the fit have been dropped since, or if the values have changed.
 
     Parameters

@@ -31,10 +31,16 @@ def summarised(runs):
     labels = [name for name in runs if name not in measured]
     for setting, rows in runs.groupby(labels, sort=False, dropna=False):
         figures = {name: rows[name].dropna() for name in measured}
-        yield dict(zip(labels, setting, strict=True)) | {"runs": len(rows)} | {
-            name: f"{x.mean():.{1 if x.mean() > 2 else 3}f} ± {x.sem():.{1 if x.mean() > 2 else 3}f}" if len(x) else ""
-            for name, x in figures.items()
-        }
+        yield (
+            dict(zip(labels, setting, strict=True))
+            | {"runs": len(rows)}
+            | {
+                name: f"{x.mean():.{1 if x.mean() > 2 else 3}f} ± {x.sem():.{1 if x.mean() > 2 else 3}f}"
+                if len(x)
+                else ""
+                for name, x in figures.items()
+            }
+        )
 
 
 def main():

@@ -23,7 +23,10 @@ def install_peers(folder):
         packages = ["pylimma", "pydeseq2", "decoupler", "scanpy"]
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *packages], check=True)
         (folder / "installed").touch()
-    if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(edgeR)"], capture_output=True).returncode:
+    if (
+        not shutil.which("Rscript")
+        or subprocess.run(["Rscript", "-e", "library(edgeR)"], capture_output=True).returncode
+    ):
         sys.exit("R's limma and edgeR are needed. On Debian: apt-get install r-bioc-edger r-cran-statmod libopenblas0")
     return folder / "bin/python"
 

@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 import anndata as ad
-import data
 import h5py
 import numpy as np
 import zarr
 from measure import in_fresh_process, megabytes
 
+import data
 import ebayes as eb
 
 N_GENES, N_SAMPLES, N_CELLS, WIDTH = 850_000, 2000, 2_000_000, 5000

@@ -7,9 +7,9 @@ import time
 import tracemalloc
 from functools import partial
 
-import data
 from measure import best_of_several, in_fresh_process
 
+import data
 import ebayes as eb
 
 TOOLS = ["moderated_t", "patterns", "variance_classes", "factor_adjusted_t"]

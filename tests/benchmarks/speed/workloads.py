@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import data
 import numpy as np
 from measure import best_of_several
 from scipy import sparse
+
+import data
 
 COVARIATES = ["batch", "age"]
 
