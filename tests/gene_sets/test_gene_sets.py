@@ -202,7 +202,8 @@ def test_fits_without_plain_residuals_take_only_the_competitive_test():
     eb.tl.moderated_t(adata, "cond", spots="probe", correlation=0.3)
     eb.tl.factor_adjusted_t(adata, "cond", n_factors=1)
     for key, reason in ("de", "`spots`"), ("adjusted", "factors have absorbed"):
-        eb.tl.gene_sets(adata, key, SETS)
-        assert eb.get.results(adata, "gene_sets")["gene_set"].iloc[0] in {"shifted", "mixed"}
+        expected = table(adata, statistic=f"{key}_t", ranks=True)["t"]
+        eb.tl.gene_sets(adata, key, SETS, ranks=True)
+        assert_close(eb.get.results(adata, "gene_sets").set_index("gene_set").sort_index()["t"], expected)
         with pytest.raises(ValueError, match=reason):
             eb.tl.gene_sets(adata, key, SETS, method="self_contained")
