@@ -14,6 +14,7 @@ from scipy import sparse
 import data
 
 COVARIATES = ["batch", "age"]
+BACKGROUNDS = {"red_background": "red_background", "green_background": "green_background"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ def step(name, *positional, layer_out="k", **arguments):
     def call(eb, adata):
         getattr(eb.pp, name)(adata, *positional, **arguments)
         return lambda: adata.layers[layer_out][0]
+
+    return call
+
+
+def within_arrays(**arguments):
+    def call(eb, adata):
+        eb.pp.log_ratios(adata, "red", "green")
+        return step("normalize_within_arrays", key_added="k", **arguments)(eb, adata)
 
     return call
 
@@ -139,6 +148,15 @@ WORKLOADS = {
     "batch removal, 20,000 x 100": Workload(
         logs(20_000, 100), step("remove_batch_effect", "batch", keep="group", key_added="k"), 2, {"limma": "batch"}
     ),
+    "normexp, 20,000 x 12": Workload(
+        colours,
+        step("correct_background", "red", "green", method="normexp", layer_out="corrected_red", **BACKGROUNDS),
+        2,
+        {"limma": "normexp"},
+        tolerance=0.02,
+    ),
+    "loess within arrays, 20,000 x 12": Workload(colours, within_arrays(method="loess"), 2, {"limma": "loess"}),
+    "print-tip loess, 20,000 x 12": Workload(colours, within_arrays(tip="tip"), 2, {"limma": "print_tip"}),
     "fit and 500 competitive set tests, 20,000 x 100": Workload(
         logs(20_000, 100), set_test("competitive"), 2, {"limma": "camera"}
     ),
