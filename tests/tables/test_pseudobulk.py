@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ebayes as eb
-from ebayes._study import _blocks
+from ebayes._study import _blocks, _sums
 from ebayes.pp import _pseudobulk
 from ebayes.stats import _pseudobulk as sums
 
@@ -25,6 +25,7 @@ def cells():
 def small_blocks(monkeypatch):
     monkeypatch.setattr(_blocks, "_SLAB", 4000)
     monkeypatch.setattr(sums, "PIECE", 300)
+    monkeypatch.setattr(_sums, "_n_threads", lambda: 3)
 
 
 def summed(cells, **options):

@@ -15,7 +15,7 @@ from ebayes._messages import check_choice, listed, logger, timed_call, warn
 from ebayes._study import Data, Mask, Names, Source, as_list, categories, is_missing, label
 from ebayes._study._sums import sum_samples
 from ebayes._typing import BoolArray, IntArray
-from ebayes.stats._pseudobulk import GroupSums, is_whole
+from ebayes.stats._pseudobulk import GroupSums
 
 __all__ = ["pseudobulk"]
 
@@ -175,7 +175,7 @@ def _check_counts(summed: GroupSums, source: Source, layer: str | None, input_sc
         problem = "missing or infinite values"
     elif summed.low < 0:
         problem = f"negative values (down to {summed.low:.4g}), like scaled data"
-    elif is_whole(summed.sums):
+    elif summed.whole:
         return
     elif summed.high <= LARGEST_LOG:
         problem = f"fractions no larger than {summed.high:.4g}, like logs"

@@ -1,4 +1,4 @@
-"""Sum cells within groups in float64, which is exact for counts. Cells of group -1 are left out.
+"""Sum cells within groups, exactly for counts. Cells of group -1 are left out, and every other group has a cell.
 
 Blocks are NumPy arrays or SciPy matrices of cells x genes, in their stored dtype.
 """
@@ -6,7 +6,7 @@ Blocks are NumPy arrays or SciPy matrices of cells x genes, in their stored dtyp
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,88 +16,99 @@ from ebayes._typing import FloatArray, IntArray
 #: Stored values worked on at a time: enough to hide Python's overhead, few enough to stay in the processor's cache.
 PIECE = 2**19
 
-#: Where in the groups x genes table some sums belong, the sums, and the range of the values that went into them.
-_Part: TypeAlias = tuple[Any, FloatArray, FloatArray]
-
 
 @dataclass(frozen=True)
 class GroupSums:
-    """Groups x genes, with the range of the values summed. The range includes 0, and is NaN if any value is."""
+    """Groups x genes as float64, with what tells whether counts were summed."""
 
     sums: FloatArray
+    #: The range of the values, which includes 0, and is NaN if any value is.
     low: float
     high: float
+    whole: bool
 
 
-def sum_whole(matrix: Any, groups: IntArray, n_groups: int, map_pieces: Callable[..., Iterable[Any]]) -> GroupSums:
-    """Sum a matrix that is in memory. Its cells can be visited group by group, which keeps the sums in the cache."""
+def sum_in_memory(matrix: Any, groups: IntArray, n_groups: int, map_pieces: Callable[..., Iterable[Any]]) -> GroupSums:
+    """Sum a matrix that can be visited in any order. Pieces write to their own part of the sums, so may be threads."""
     n_cells, n_genes = matrix.shape
+    sums = np.zeros((n_groups, n_genes))
     if sparse.issparse(matrix) and matrix.format == "csc":
-        task = partial(_sum_genes, matrix, np.where(groups < 0, n_groups, groups).astype(np.int32), n_groups)
+        rows = np.where(groups < 0, n_groups, groups).astype(np.int32)
         step = max(1, PIECE // max(matrix.nnz // n_genes, n_groups))
-        pieces: list[Any] = [slice(start, min(start + step, n_genes)) for start in range(0, n_genes, step)]
-    else:
-        task = partial(_sum_cells, matrix.tocsr() if sparse.issparse(matrix) else np.asarray(matrix), groups)
-        cells = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
-        step = max(1, PIECE // max(matrix.size // n_cells, n_genes * n_groups // len(cells), 1))
-        pieces = np.split(cells, range(step, len(cells), step))
-    sums, ranges = np.zeros((n_groups, n_genes)), []
-    for where, part, value_range in map_pieces(task, pieces):
-        sums[where] += part
-        ranges.append(value_range)
-    return GroupSums(sums, np.min(ranges), np.max(ranges))
+        spans = [slice(start, min(start + step, n_genes)) for start in range(0, n_genes, step)]
+        return _together(sums, list(map_pieces(partial(_sum_genes, matrix, rows, sums), spans)))
+
+    # Going group by group keeps each sum in the cache. NumPy sorts 16-bit integers in linear time.
+    cells = np.argsort(groups.astype(np.min_scalar_type(-n_groups)), kind="stable")[np.count_nonzero(groups < 0) :]
+    step = max(1, PIECE // max(matrix.size // n_cells, n_genes * n_groups // len(cells), 1))
+    matrix = matrix.tocsr() if sparse.issparse(matrix) else np.asarray(matrix)
+
+    def task(piece: IntArray) -> tuple[int, FloatArray, FloatArray]:
+        first, last = groups[piece[[0, -1]]]
+        part, found = _sum_runs(matrix[piece], groups[piece].searchsorted(np.arange(first, last + 2)))
+        sums[first + 1 : last + 1] = part[1:]
+        return first, part[0], found
+
+    facts = []
+    for first, part, found in map_pieces(task, np.split(cells, range(step, len(cells), step))):
+        sums[first] += part  # A piece's first group may have begun in an earlier piece, which is done by now.
+        facts.append(found)
+    return _together(sums, facts)
 
 
 def sum_block(block: Any, groups: IntArray, n_groups: int) -> dict[str, Any]:
     """Sum one block of a matrix that is read in order. It may touch every group, so only non-zero sums are returned."""
-    sums = sparse.coo_array(_indicator(groups, n_groups) @ block)
-    values = block.data if sparse.issparse(block) else block
-    return {"group": sums.row, "gene": sums.col, "sum": sums.data, "range": _range(values)}
+    indicator = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (n_groups, len(groups)))
+    sums = sparse.coo_array(indicator @ block)
+    facts = _facts(block.data if sparse.issparse(block) else block, sums.data)
+    return {"group": sums.row, "gene": sums.col, "sum": sums.data, "facts": facts[None]}
 
 
 def add_blocks(blocks: Iterable[dict[str, Any]], shape: tuple[int, int]) -> GroupSums:
     """Add up the results of :func:`sum_block` as they arrive."""
-    sums, ranges = np.zeros(shape), []
+    sums, facts = np.zeros(shape), []
     for block in blocks:
         np.add.at(sums.reshape(-1), block["group"].astype(np.int64) * shape[1] + block["gene"], block["sum"])
-        ranges.extend(block["range"])
-    return GroupSums(sums, np.min(ranges), np.max(ranges))
+        facts.extend(block["facts"])
+    return _together(sums, facts)
 
 
-def _sum_cells(matrix: Any, groups: IntArray, cells: IntArray) -> _Part:
-    """Cells that are sorted by group."""
-    rows = matrix[cells]
-    present, starts, position = np.unique(groups[cells], return_index=True, return_inverse=True)
-    if not sparse.issparse(rows):
-        return present, _indicator(position, len(present)) @ rows.astype(float, copy=False), _range(rows)
-    # Without the borders between its cells a group is one row with repeated entries, which `toarray` adds up.
-    borders = rows.indptr[[*starts, len(cells)]]
-    merged = sparse.csr_array((rows.data.astype(float), rows.indices, borders), shape=(len(present), rows.shape[1]))
-    return present, merged.toarray(), _range(rows.data)
+def _sum_runs(rows: Any, borders: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The sums of the rows between consecutive borders, and their `_facts`."""
+    n_cells, n_genes = rows.shape
+    values = rows.data if sparse.issparse(rows) else rows
+
+    def add(values: FloatArray) -> FloatArray:
+        if not sparse.issparse(rows):
+            return sparse.csr_array((np.ones(n_cells, values.dtype), np.arange(n_cells), borders)) @ values
+        # Without the borders between its cells a group is one row with repeated entries, which `toarray` adds up.
+        return sparse.csr_array((values, rows.indices, rows.indptr[borders]), (len(borders) - 1, n_genes)).toarray()
+
+    # Converting costs nearly as much as adding, and float32 holds whole numbers exactly up to 2**24.
+    if values.dtype == np.float32:
+        _, high, whole = facts = _facts(values, sums := add(values))
+        if whole and high * n_cells < 2**24:
+            return sums, facts
+    sums = add(values.astype(float, copy=False))
+    return sums, _facts(values, sums)
 
 
-def _sum_genes(matrix: Any, groups: IntArray, n_groups: int, genes: slice) -> _Part:
-    """Columns of a CSC matrix, with each entry moved to its group's row. Cells to leave out have the row after all."""
+def _sum_genes(matrix: Any, groups: IntArray, out: FloatArray, genes: slice) -> FloatArray:
+    """Columns of a CSC matrix, with each entry moved to its group's row. Cells to leave out share one more row."""
     borders = matrix.indptr[genes.start : genes.stop + 1]
     values, rows = matrix.data[borders[0] : borders[-1]], groups.take(matrix.indices[borders[0] : borders[-1]])
-    shape = (n_groups + 1, len(borders) - 1)
-    sums = sparse.csc_array(
-        (values.astype(float), rows, (borders - borders[0]).astype(np.int32)), shape=shape
-    ).toarray()
-    left_out_matter = sums[-1].any() and not (values.min() >= 0 and is_whole(sums))
-    return (slice(None), genes), sums[:-1], _range(values[rows < n_groups] if left_out_matter else values)
+    starts = (borders - borders[0]).astype(np.int32)
+    sums = sparse.csc_array((values.astype(float), rows, starts), (len(out) + 1, len(starts) - 1)).toarray()
+    out[:, genes] = sums[:-1]
+    low, high, whole = facts = _facts(values, sums)
+    return facts if low >= 0 and high < np.inf and whole else _facts(values[rows < len(out)], sums[:-1])
 
 
-def is_whole(sums: FloatArray) -> bool:
-    """Whether all are whole numbers, checked in pieces so that a large table is not copied."""
-    pieces = np.array_split(sums, -(-sums.size // PIECE))
-    return all(np.array_equal(piece, np.rint(piece)) for piece in pieces)
+def _facts(values: FloatArray, sums: FloatArray) -> FloatArray:
+    """The lowest and highest value, and whether the sums are whole. They are far fewer than the values."""
+    return np.array([values.min(initial=0), values.max(initial=0), np.array_equal(sums, np.rint(sums))], dtype=float)
 
 
-def _indicator(groups: IntArray, n_groups: int) -> sparse.csr_array:
-    """Groups x cells."""
-    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), shape=(n_groups, len(groups)))
-
-
-def _range(values: FloatArray) -> FloatArray:
-    return np.array([values.min(initial=0), values.max(initial=0)], dtype=float)
+def _together(sums: FloatArray, facts: list[FloatArray]) -> GroupSums:
+    low, high, whole = np.transpose(facts)
+    return GroupSums(sums, low.min(), high.max(), bool(whole.all()))
