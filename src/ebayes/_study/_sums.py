@@ -18,7 +18,7 @@ def sum_samples(matrix: Matrix, groups: IntArray, n_groups: int) -> GroupSums:
     if matrix.in_memory:
         with ThreadPoolExecutor(n_threads := _n_threads()) as pool:
             return sum_in_memory(matrix.data, groups, n_groups, pool.map if n_threads > 1 else map)
-    cells, genes, axis = np.flatnonzero(groups >= 0), np.arange(matrix.data.shape[1]), _grain(matrix)
+    cells, genes, axis = np.flatnonzero(groups >= 0), np.arange(matrix.data.shape[1]), _axis(matrix)
     used = groups[cells].astype(np.int32)
 
     def task_for(part: slice) -> Callable[..., Any]:
@@ -30,12 +30,12 @@ def sum_samples(matrix: Matrix, groups: IntArray, n_groups: int) -> GroupSums:
     return add_blocks(blocks, (n_groups, len(genes)))
 
 
-def _grain(matrix: Matrix) -> Axis:
+def _axis(matrix: Matrix) -> Axis:
     """The axis along which each stored value is read once."""
-    if matrix.on_dask:
+    if matrix.on_dask and matrix.grain is None:
         n_down, n_across = matrix.data.numblocks
         return "genes" if n_across > n_down else "samples"
-    return "genes" if getattr(matrix.data, "format", None) == "csc" else "samples"
+    return matrix.grain or "samples"
 
 
 def _run(arrays: Mapping[str, Any], *, groups: IntArray, n_groups: int, first_gene: int) -> dict[str, Any]:
