@@ -15,7 +15,7 @@ def test_densities_integrate_to_one_and_coincide_after_quantiles(leukemia):
     adata.X = 2**adata.X
     adata.uns["lineage_colors"] = ["#111111", "#222222"]
     eb.pp.normalize_between_samples(adata, input_scale="linear")
-    before, after = eb.pl.densities(adata, color="lineage", input_scale="linear").axes
+    before, after = eb.pl.densities_before_after(adata, color="lineage").axes
     x, y = before.lines[0].get_data()
     assert_close([np.trapezoid(y, x), np.trapezoid(x * y, x)], [1, np.log2(adata.X[0]).mean()], 5e-3)
     assert np.ptp([line.get_ydata() for line in after.lines], axis=0).max() < 1e-3
@@ -29,8 +29,8 @@ def test_the_drawn_curves_are_what_was_subtracted_even_after_saving(arrays, tmp_
     eb.pp.normalize_within_arrays(arrays, tip="tip", weights="w")
     arrays.write_h5ad(tmp_path / "a.h5ad")
     saved = anndata.read_h5ad(tmp_path / "a.h5ad")
-    assert [len(ax.lines[1].get_xdata()) for ax in eb.pl.dye_bias(saved).axes] == [10, 0, 0, 0]
-    ax = eb.pl.dye_bias(saved, samples="c", ax=plt.subplots()[1])
+    assert [len(ax.lines[0].get_xdata()) for ax in eb.pl.dye_bias_by_array(saved).axes] == [1190, 1200, 1200, 1200]
+    ax = eb.pl.dye_bias(saved, sample="c", ax=plt.subplots()[1])
     a, curve = ax.lines[-1].get_data()
     order = 900 + np.argsort(arrays.layers["A"][2, 900:])
     assert_close(curve, eb.stats.lowess(a, arrays.layers["M"][2, order]))

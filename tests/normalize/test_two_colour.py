@@ -181,7 +181,7 @@ def test_bad_designs(green, red, options, message):
         ("log_ratios", {"red": "R", "green": "R"}, ValueError, "a layer of its own"),
         ("log_ratios", {"red": "R", "green": "G", "key_added": ("R", "A")}, ValueError, "would overwrite"),
         ("normalize_within_arrays", {"method": "print_tip_loess"}, TypeError, "each spot's `tip`"),
-        ("normalize_within_arrays", {"layer": "R"}, ValueError, "does not hold log ratios"),
+        ("normalize_within_arrays", {"ratios": "R"}, ValueError, "are not log ratios"),
         ("normalize_within_arrays", {"weights": "M"}, ValueError, "precisions"),
     ],
 )

@@ -27,7 +27,7 @@ class Membership:
     signs: sparse.csr_matrix
 
 
-def match_sets(sets: GeneSets | None, genes: pd.Index) -> Membership:
+def match_sets(sets: GeneSets | None, source: Source, gene_symbols: str | None) -> Membership:
     """Match by name. A name that several genes share brings in all of them, and a repeat within a set counts once."""
     if isinstance(sets, pd.DataFrame):
         names, set_of, members, weights = _from_table(sets)
@@ -45,6 +45,10 @@ def match_sets(sets: GeneSets | None, genes: pd.Index) -> Membership:
     if not np.isfinite(weights).all():
         msg = f"{np.sum(~np.isfinite(weights)):,} of the weights in `sets` are missing or infinite. Drop those genes."
         raise ValueError(msg)
+    genes = source.var.index
+    if gene_symbols is not None:
+        symbols = source.gene_column(gene_symbols, "gene_symbols")
+        genes = pd.Index(np.where(symbols.isna(), genes, symbols.astype(object).map(label)))
     member_codes, wanted = pd.factorize(members, use_na_sentinel=False)
     if pd.api.types.infer_dtype(wanted, skipna=False) != "string":
         wanted = np.array([label(name) for name in wanted], dtype=object)

@@ -8,7 +8,6 @@ import pandas as pd
 from ebayes import _store
 from ebayes._messages import listed, suggest
 from ebayes._study import Data, label
-from ebayes._typing import FloatArray
 
 __all__ = ["set_genes"]
 
@@ -79,10 +78,3 @@ def _known(name: object, known: list[str], key: str, what: str) -> str:
         msg = f"{key!r} has no {what} {name!r}. {suggest(name, known)}"
         raise KeyError(msg)
     return label(name)
-
-
-def signed_t(fit: _store.Fit, comparison: str) -> FloatArray:
-    """Each gene's t against no change, even if the fit tested against a threshold."""
-    if fit.result.options.get("min_log2fc"):
-        return fit.gene("log2fc", comparison) / fit.gene("se", comparison)
-    return fit.gene("t", comparison)

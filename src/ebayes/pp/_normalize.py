@@ -188,6 +188,7 @@ def _write(
         result, part = np.full(source.adata.shape, np.nan), result
         result[np.ix_(values.samples, values.genes)] = part
     facts = {name: fact for name, fact in before.facts.items() if name == "abundance"}
+    facts |= {"input": source.layer_name(layer), "input_scale": before.name}
     record = _store.LayerRecord(scale, for_plots or before.for_plots, before.trend, before.weights, facts)
     summary = f"{done}: {len(values.samples):,} samples x {len(values.genes):,} genes of {before}, now {scale}"
     return write_layers(data, source, {key: (result, record)}, [source.layer_name(layer)], summary, copy=copy)

@@ -171,7 +171,7 @@ def normalize_within_arrays(
     tip: str | None = None,
     weights: str | None = None,
     span: float = 0.3,
-    layer: str | None = "M",
+    ratios: str | None = "M",
     intensities: str | None = None,
     mod: str | None = None,
     key_added: str = "M_normalized",
@@ -192,7 +192,7 @@ def normalize_within_arrays(
         A layer of spot weights. Spots of weight 0 are corrected, but have no say. Tools use the same weights.
     span
         The share of spots in each local line.
-    layer, intensities
+    ratios, intensities
         The layers of M and of A. By default A is the one that was written with M.
     mod, key_added, copy
         See :ref:`shared-arguments`.
@@ -223,11 +223,11 @@ def normalize_within_arrays(
     tips = _tips(source, tip) if method == "print_tip_loess" else None
     if weights is not None:
         source.matrix(weights, "weights")
-    m = read_layer(source, layer, "layer")
+    m = read_layer(source, ratios, "ratios")
     if (largest := np.fmax.reduce(np.abs(m), axis=None, initial=0)) > 50:
-        msg = f"`layer={layer!r}` reaches {largest:.4g}, so it does not hold log ratios. Run `eb.pp.log_ratios` first."
+        msg = f"`ratios={ratios!r}` reaches {largest:.4g}: these are not log ratios. Run `eb.pp.log_ratios` first."
         raise ValueError(msg)
-    facts = recorded_facts(source, layer, m)
+    facts = recorded_facts(source, ratios, m)
     intensities = intensities or facts.get("intensities", "A")
     matrices = {"values": m, "offsets": read_layer(source, intensities, "intensities")}
     spots = expression_of(matrices, np.arange(len(m)), np.arange(m.shape[1]))
@@ -246,10 +246,10 @@ def normalize_within_arrays(
         warn(f"These arrays have no usable spot, and get NaN: {listed(arrays[empty])}.")
     if (by_median := by_median & ~empty).any():
         warn(f"These arrays have too few usable spots for a curve, and got their median: {listed(arrays[by_median])}.")
-    facts |= {"ratios": layer, "intensities": intensities, "tip": None if tips is None else tip, "weights": weights}
+    facts |= {"ratios": ratios, "intensities": intensities, "tip": None if tips is None else tip, "weights": weights}
     layers = {key_added: (normalized, LayerRecord("log2", weights=weights, facts=facts))}
     summary = f"Normalised {len(m):,} arrays by {method}"
-    return write_layers(adata, source, layers, [layer, intensities, weights], summary, copy=copy, obs=obs)
+    return write_layers(adata, source, layers, [ratios, intensities, weights], summary, copy=copy, obs=obs)
 
 
 def _tips(source: Source, tip: str | None) -> pd.Categorical:

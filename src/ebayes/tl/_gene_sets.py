@@ -15,8 +15,6 @@ from ebayes._messages import check_choice, listed, logger, progress, timed_call
 from ebayes._study import Data, Names, Source, as_list, restore
 from ebayes._study._gene_sets import GeneSets, match_sets, ranking
 from ebayes._typing import FloatArray
-from ebayes.get._gene_sets import signed_t
-from ebayes.get._model import gene_names
 from ebayes.tl._prepare import Prepared, prepare
 from ebayes.tl._run import stored_options
 
@@ -104,7 +102,7 @@ def gene_sets(
     _store.check_key_is_free(target, key_added)
     if statistic is None:
         result = _store.read(target, key, tools=("moderated_t", "factor_adjusted_t"))  # type: ignore[arg-type]
-    membership = match_sets(sets, gene_names(Source(target), gene_symbols))  # type: ignore[arg-type]
+    membership = match_sets(sets, Source(target), gene_symbols)
     with timed_call():
         if statistic is None:
             parts = list(_test_fits(result, stratum, comparison, membership.signs, method, correlation, ranks))
@@ -192,7 +190,7 @@ def _competitive(fit: _store.Fit, names: list[str], signs: Any, correlation: Any
         model = prepared.linear_model()
         correlation, df = stats.set_correlations(prepared.expression, model, signs[prepared.study.genes])
     for name in names:
-        t = signed_t(fit, name)
+        t = _signed_t(fit, name)
         scores = t if ranks else stats.normal_scores(t, fit.gene("df", name))
         test = stats.competitive_test(scores, signs, correlation=correlation, correlation_df=df, ranks=ranks)
         yield _Part(fit.stratum, name, t, test, correlation)
@@ -205,7 +203,14 @@ def _self_contained(fit: _store.Fit, names: list[str], signs: Any) -> Iterator[_
     for name in names:
         model = prepared.linear_model(prepared.study.design.contrasts[:, fit.comparison(name)])
         test = stats.self_contained_test(prepared.expression, model, signs[genes], prior=prior)
-        yield _Part(fit.stratum, name, signed_t(fit, name), test)
+        yield _Part(fit.stratum, name, _signed_t(fit, name), test)
+
+
+def _signed_t(fit: _store.Fit, comparison: str) -> FloatArray:
+    """Each gene's t against no change, even if the fit tested against a threshold."""
+    if fit.result.options.get("min_log2fc"):
+        return fit.gene("log2fc", comparison) / fit.gene("se", comparison)
+    return fit.gene("t", comparison)
 
 
 def _as_fitted(fit: _store.Fit) -> Prepared:

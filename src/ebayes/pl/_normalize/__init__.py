@@ -1,7 +1,7 @@
 """Plots of samples and arrays, before and after normalisation."""
 
-from ebayes.pl._normalize._densities import densities
-from ebayes.pl._normalize._dye_bias import dye_bias
+from ebayes.pl._normalize._densities import densities, densities_before_after
+from ebayes.pl._normalize._dye_bias import dye_bias, dye_bias_by_array
 from ebayes.pl._normalize._mds import mds
 
-__all__ = ["densities", "dye_bias", "mds"]
+__all__ = ["densities", "densities_before_after", "dye_bias", "dye_bias_by_array", "mds"]

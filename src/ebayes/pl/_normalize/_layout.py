@@ -1,4 +1,4 @@
-"""What the plots of samples share: their colours and panels."""
+"""What the plots of samples share: their colours."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from ebayes._study import (
     categories,
     is_missing,
 )
-from ebayes.pl._common import BLUE, QUIET, level_colors, new_axes, new_panels
+from ebayes.pl._common import BLUE, QUIET, level_colors
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
 
 def sample_groups(source: Source, color: str | None, *, by_sample: bool = True) -> tuple[pd.Categorical, list[Any]]:
@@ -34,13 +34,3 @@ def sample_groups(source: Source, color: str | None, *, by_sample: bool = True) 
     if missing.any():
         labels, colors = [*labels, "(no value)"], [*colors, QUIET]
     return pd.Categorical.from_codes(codes, labels), colors
-
-
-def panels_or_axes(n_panels: int, ax: Axes | None, what: str) -> tuple[Any, list[Axes]]:
-    """What to return, and the Axes to draw on."""
-    if n_panels == 1:
-        return (ax := new_axes(ax)), [ax]
-    if ax is not None:
-        msg = f"`ax` holds one panel, but {n_panels} are needed. Name one {what}, or leave `ax` out."
-        raise ValueError(msg)
-    return new_panels(n_panels)
