@@ -1,7 +1,7 @@
 """The fast code against slow, obvious formulas and brute force."""
 
 from dataclasses import replace
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -94,9 +94,14 @@ def slow_moderated(y, weights, covariate, model):
     free = np.linalg.svd(nuisance)[0][:, 2:]
     prior, shared = model.parameters[0], model.shared
     precision = 1 / (shared["inflation"] * shared["mean_variance"])
+    # The gene's variances of the differences between conditions, relative to the typical ones, scale its effects.
+    design = np.column_stack([np.eye(3)[CODES], covariate])[seen]
+    inverse, ratios = np.linalg.pinv(design.T * weights[seen] @ design), []
+    for i, j in combinations(np.unique(CODES[seen]), 2):
+        ratios.append((inverse[i, i] + inverse[j, j] - 2 * inverse[i, j]) / shared["mean_variance"][[i, j]].sum())
     for codes in model.patterns.partitions.codes:
         members = np.eye(codes.max() + 1)[codes]
-        effect = np.diag(np.maximum(shared["effect_variance"], 8 / (precision @ members)))
+        effect = np.mean(ratios) * np.diag(np.maximum(shared["effect_variance"], 8 / (precision @ members)))
         loadings = free.T @ members[CODES][seen]
         covariance = free.T / weights[seen] @ free + loadings @ effect @ loadings.T
         z, gain = free.T @ y[seen], effect @ loadings.T @ np.linalg.inv(covariance)

@@ -222,7 +222,7 @@ def test_intensities_of_zero():
     assert_close(eb.get.posteriors(adata).iloc[2:], posteriors(adata[:, 2:].copy(), method="GG", input_scale="linear"))
 
 
-@pytest.mark.parametrize("options", [{"covariates": "donor"}, {"block": "donor"}])
+@pytest.mark.parametrize("options", [{"covariates": "donor"}, {"design": "~ donor + group"}, {"block": "donor"}])
 def test_donors_are_accounted_for(options):
     adata = study()
     adata.X += np.tile(np.random.default_rng(1).normal(0, 3, (4, 300)), (3, 1))
@@ -306,6 +306,18 @@ def test_a_family_of_ones_own():
         eb.tl.patterns(adata, "group", method=family, ordered=True)
     with pytest.raises(ValueError, match="not finite"):
         eb.tl.patterns(adata, "group", method=eb.stats.Family("bad", log_density, start | {"nu": -1.0}))
+
+
+def test_many_small_differences_are_not_written_off_as_a_wide_null(leukemia):
+    eb.tl.patterns(leukemia, "lineage")
+    eb.tl.moderated_t(leukemia, "lineage")
+    assert np.sum(leukemia.var["pattern_qval"] <= 0.05) > 0.8 * np.sum(leukemia.var["de_padj"] <= 0.05)
+
+
+def test_a_cluster_may_come_out_empty():
+    values = np.random.default_rng(3).normal(8, 0.3, (12, 300))
+    found = posteriors(ad.AnnData(values, study().obs), n_clusters=3, same_proportions=True)
+    assert found["A = B = C"].min() > 0.5
 
 
 def test_strata_are_fitted_apart():

@@ -207,8 +207,8 @@ def _as_blocks(numbers: IntArray, names: Sequence[str]) -> list[list[list[str]]]
 
 def _from_numbers_alone(source: Source, numbers: IntArray, used: BoolArray, given: dict[str, Any]) -> dict[str, Any]:
     """The conditions are the sets of samples that no pattern splits. They become the columns of a design."""
-    if given["split_by"] is not None:
-        msg = "`split_by` needs conditions that all strata know by name. Put them in `obs`, and pass it as `groupby`."
+    if given["split_by"] is not None or given["design"] is not None:
+        msg = "`split_by` and `design` need conditions with names. Put them in `obs`, and pass it as `groupby`."
         raise TypeError(msg)
     first = np.sort(np.unique(numbers[:, used], axis=1, return_index=True)[1])
     of_conditions, names = numbers[:, used][:, first], [f"c{i + 1}" for i in range(len(first))]

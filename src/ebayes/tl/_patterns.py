@@ -39,6 +39,7 @@ def patterns(
     reference: Level | None = None,
     groups: Level | Sequence[Level] | None = None,
     covariates: Names | None = None,
+    design: str | None = None,
     block: str | None = None,
     split_by: str | None = None,
     layer: str | None = None,
@@ -93,6 +94,8 @@ def patterns(
         For a published family it may also be ``{"parameters": {...}, "proportions": [...]}``, in natural logs.
     reference, groups
         The level to name first, and the levels to analyse with it. Samples of other levels are left out.
+    design
+        A formula that holds `groupby`, for adjustments that `covariates` cannot express.
     covariates, block, split_by, layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights
         See :ref:`shared-arguments`.
     counts, estimate_weights, correlation, trend, robust
@@ -146,7 +149,17 @@ def _check_options(given: Mapping[str, Any]) -> None:
         raise TypeError(msg)
     for name in ("ordered", "trend", "robust"):
         check_choice(name, given[name], [True, False, None])
-    linear = ("covariates", "block", "weights", "counts", "estimate_weights", "correlation", "trend", "robust")
+    linear = (
+        "covariates",
+        "design",
+        "block",
+        "weights",
+        "counts",
+        "estimate_weights",
+        "correlation",
+        "trend",
+        "robust",
+    )
     if method != "moderated" and (passed := [name for name in linear if not _is_off(given[name])]):
         _refuse(method, " or ".join(f"`{name}`" for name in passed))
 

@@ -12,6 +12,8 @@ from ebayes.stats._mixture import fit_mixture
 
 #: A real difference multiplies the variance of its statistic by at least this. Less could not be told from the null.
 MIN_VARIANCE_RATIO = 9.0
+#: Correlated noise seldom widens the null by more than this. What lies beyond is taken for many real differences.
+_MAX_INFLATION = 2.0
 #: Each comparison is fitted to this many evenly spaced order statistics, which say nearly all that more would.
 _MAX_STATISTICS = 2000
 
@@ -73,7 +75,7 @@ def _two_scales(squared_t: FloatArray, df: FloatArray) -> tuple[float, float, fl
     ratio, power = squared_t[order] / df[order], (df[order] + 1) / 2
 
     def scales(logs: FloatArray) -> FloatArray:
-        null = max(logs[0], 0)
+        null = min(max(logs[0], 0), np.log(_MAX_INFLATION))
         return np.exp([[null], [max(logs[1], null + np.log(MIN_VARIANCE_RATIO))]])
 
     def log_density(logs: FloatArray) -> FloatArray:
@@ -84,13 +86,13 @@ def _two_scales(squared_t: FloatArray, df: FloatArray) -> tuple[float, float, fl
         scale = scales(logs)
         counts = posterior.sum(axis=1) + 1e-100
         squares = (posterior / (1 + ratio / scale)) @ (2 * power * ratio)
-        null, alternative = max(squares[0] / counts[0], 1), squares[1] / counts[1]
+        null, alternative = min(max(squares[0] / counts[0], 1), _MAX_INFLATION), squares[1] / counts[1]
         if alternative < MIN_VARIANCE_RATIO * null:
-            null = max((squares[0] + squares[1] / MIN_VARIANCE_RATIO) / counts.sum(), 1)
+            null = min(max((squares[0] + squares[1] / MIN_VARIANCE_RATIO) / counts.sum(), 1), _MAX_INFLATION)
             alternative = MIN_VARIANCE_RATIO * null
         return np.log([null, alternative])
 
     start, pseudo_counts = np.log([1.0, 2 * MIN_VARIANCE_RATIO]), np.array([10, 0.5])
-    fit = fit_mixture(log_density, maximise, start, np.array([0.9, 0.1]), pseudo_counts=pseudo_counts, tol=1e-6)
+    fit = fit_mixture(log_density, maximise, start, np.array([0.9, 0.1]), pseudo_counts=pseudo_counts, tol=1e-4)
     null, alternative = scales(fit.parameters).ravel()
     return null, alternative, fit.proportions[1]

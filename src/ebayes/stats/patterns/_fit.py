@@ -170,7 +170,10 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
 
     best = min(fits, key=lambda fit: fit[0])[1]
     if not best.converged:
-        warn(f"The patterns did not converge in {best.n_iter} iterations. Raise `max_iter`.", ConvergenceWarning)
+        hint = (
+            "Raise `max_iter`, or use fewer clusters" if best.n_iter >= max_iter else "The family may not suit the data"
+        )
+        warn(f"The patterns did not converge in {best.n_iter} iterations. {hint}.", ConvergenceWarning)
     if best is not found:
         del likelihood
         likelihood = Likelihood(evidence, patterns, len(best.parameters), clustering.given)
@@ -203,7 +206,7 @@ def _with_theoretical_null(log_density: FloatArray, widened: FloatArray, *, tabl
     peak = log_density.max(axis=1, keepdims=True)
     any_difference = peak + np.log(shares @ np.exp(log_density - peak) + 1e-300)
     tempered = _TEMPERING * np.log(widened)
-    tempered += any_difference - np.log(shares @ np.exp(tempered))
+    tempered += any_difference - np.log(shares @ np.exp(tempered) + 1e-300)
     tempered[:, null] = log_density[:, null]
     return tempered
 

@@ -109,14 +109,20 @@ class ModeratedEvidence:
     def densities(self, patterns: PatternSet, genes: slice) -> ModeratedDensities:
         size, se = patterns.n_conditions, self.fit.unscaled_se[genes].T
         variance = (se[:, :1] if np.all(se == se[:, :1]) else se) ** 2
+        inflation, typical = self.shared["inflation"], self.shared["mean_variance"]
+        # Weights and missing values make a gene noisier than is typical. Its effects are taken to be larger in step.
+        ratio = variance / _pair_sums(typical)
+        relative = np.nansum(ratio, axis=0) / np.maximum(np.sum(~np.isnan(ratio), axis=0), 1)
+        relative[relative == 0] = 1
+        variance = variance / relative
         if self.widened:
-            variance = self._inflated(variance)
+            # A common factor and each condition's excess keep the matrix positive definite.
+            variance = inflation.min() * variance + _pair_sums((inflation - inflation.min()) * typical)
         precision, score, squares, rank = _information(
-            as_matrix(self.fit.estimate[genes].T, size, sign=-1), as_matrix(variance, size)
+            as_matrix(self.fit.estimate[genes].T / np.sqrt(relative), size, sign=-1), as_matrix(variance, size)
         )
-        noise = self.shared["inflation"] * self.shared["mean_variance"]
         # If a small block's effects could be as small as its noise, any noisy sample would make all genes differ.
-        least = (MIN_VARIANCE_RATIO - 1) / (patterns.partitions.members @ (1 / noise))
+        least = (MIN_VARIANCE_RATIO - 1) / (patterns.partitions.members @ (1 / (inflation * typical)))
         return ModeratedDensities(
             patterns,
             effect_sd=np.sqrt(np.maximum(self.shared["effect_variance"], least)),
@@ -129,17 +135,9 @@ class ModeratedEvidence:
             trend=self._trend[genes],
             prior_df_share=self.prior_df_share[genes],
             level=self.level[genes],
+            unit=np.sqrt(relative),
             sizes=self.sizes if self.sizes.shape[1] == 1 else self.sizes[:, genes],
         )
-
-    def _inflated(self, variance: FloatArray) -> FloatArray:
-        """The variances of the differences under the empirical null: a common factor, and each condition's excess."""
-        inflation, typical = self.shared["inflation"], self.shared["mean_variance"]
-        first, second = np.triu_indices(len(typical), 1)
-        excess = (inflation - inflation.min()) * typical
-        ratio = variance / (typical[first] + typical[second])[:, None]
-        relative = np.nansum(ratio, axis=0) / np.maximum(np.sum(~np.isnan(ratio), axis=0), 1)
-        return inflation.min() * variance + (excess[first] + excess[second])[:, None] * relative
 
 
 def pair_contrasts(conditions: FloatArray) -> FloatArray:
@@ -158,6 +156,11 @@ def condition_sizes(expression: Expression, conditions: IntArray) -> FloatArray:
     """Genes x conditions: the numbers of values."""
     members = indicators(conditions)
     return expression.map_genes(lambda block: ~np.isnan(block.values.T) @ members)
+
+
+def _pair_sums(of_conditions: FloatArray) -> FloatArray:
+    first, second = np.triu_indices(len(of_conditions), 1)
+    return (of_conditions[first] + of_conditions[second])[:, None]
 
 
 def _information(difference: FloatArray, variance: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:

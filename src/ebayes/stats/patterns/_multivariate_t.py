@@ -59,7 +59,9 @@ class ModeratedDensities:
     #: Each gene's prior variance and degrees of freedom, relative to the parameters.
     trend: FloatArray
     prior_df_share: FloatArray
+    #: Each gene's mean, the unit in which its means m are given, and its number of values in each condition.
     level: FloatArray
+    unit: FloatArray
     sizes: FloatArray
 
     def log_density(self, parameters: Parameters) -> FloatArray:
@@ -89,7 +91,7 @@ class ModeratedDensities:
         for effects in self._effects():
             deviation += np.tensordot(effects.loadings, effects.mean * weights[effects.partitions], ((0, 1), (0, 1)))
         deviation -= np.sum(self.sizes * deviation, axis=0) / self.sizes.sum(axis=0)
-        return self.level * posterior.sum(axis=0) + deviation
+        return self.level * posterior.sum(axis=0) + self.unit * deviation
 
     def _effects(self) -> Iterator[_Effects]:
         """All partitions but the null, whose one effect is lost in the gene's level."""

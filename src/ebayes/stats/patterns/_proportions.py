@@ -172,7 +172,7 @@ def _posterior_mode(density: FloatArray, start: FloatArray, n_blocks: IntArray) 
     pseudo_counts = np.repeat(_NULL_PRIOR, n_clusters)
     halves = np.concatenate([start[:, null], start @ (n_blocks > 1)])
     roots = np.sqrt(as_shares(np.sqrt(start))).ravel()
-    fit = fit_mixture(log_density, maximise, roots, halves, pseudo_counts=pseudo_counts, tol=1e-8, max_iter=2000)
+    fit = fit_mixture(log_density, maximise, roots, halves, pseudo_counts=pseudo_counts, tol=1e-7, max_iter=2000)
     shares = as_shares(fit.parameters)
     table = shares * fit.proportions[n_clusters:, None]
     table[:, null] = fit.proportions[:n_clusters]
