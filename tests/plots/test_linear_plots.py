@@ -226,3 +226,15 @@ def test_an_error_leaves_no_empty_figure(adata):
         with pytest.raises(KeyError, match=r"absent|other"):
             eb.pl.volcano(adata, **options)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("font_size", [10, 14])
+def test_long_names_neither_squeeze_the_plot_nor_leave_the_figure(font_size):
+    adata = simulated(n=24)
+    adata.obs["group"] = [f"treated with compound number {i % 8} for two hours" for i in range(24)]
+    eb.tl.moderated_t(adata, "group", estimate_weights=True)
+    with plt.rc_context({"font.size": font_size}):
+        for ax in (eb.pl.sample_weights(adata), eb.pl.gene_values(adata, n_top=1), eb.pl.hits(adata)):
+            ax.figure.draw_without_rendering()
+            assert min(ax.bbox.size) / ax.figure.dpi > 2
+            assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())

@@ -23,6 +23,8 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, YELLOW = (
     "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442",
 )  # fmt: skip
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, "#000000", YELLOW)
+#: Petroff's ten, chosen to the same end.
+_TEN = ("#3F90DA", "#FFA90E", "#BD1F01", "#94A4A2", "#832DB6", "#A96B59", "#E76300", "#B9AC70", "#717581", "#92DADD")
 #: Up or higher; down or lower; genes that are not called; fitted curves and reference lines.
 UP, DOWN, QUIET, INK = VERMILION, BLUE, "#B3B3B3", "#222222"
 #: The style of a line that data are judged against.
@@ -39,6 +41,7 @@ def new_axes(ax: Axes | None, size: tuple[float, float] = (5.6, 4.4)) -> Axes:
 
         _, ax = plt.subplots(figsize=size, layout="constrained")
         _GROWTH[ax.figure] = {}
+    ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -96,13 +99,13 @@ def label_points(ax: Axes, x: FloatArray, y: FloatArray, names: Sequence[object]
 
 def level_ticks(ax: Axes, names: Sequence[object]) -> None:
     """Names at 0, 1, ... on the x axis: level where they fit, and slanted where they do not."""
-    room = int(13 * ax.bbox.width / ax.figure.dpi / max(len(names), 1)) - 1
-    if all(len(str(name)) <= 3 * room and max(map(len, str(name).split()), default=0) <= room for name in names):
+    room = int(0.7 * _characters_across(ax) / max(len(names), 1)) - 1
+    if all(len(str(name)) <= 4 * room and max(map(len, str(name).split()), default=0) <= room for name in names):
         ax.set_xticks(range(len(names)), [wrapped(name, max(room, 1)) for name in names], fontsize="small")
     else:
         slanted: dict[str, Any] = {"rotation": 40 if room > 1 else 90, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(
-            range(len(names)), [wrapped(name, 22 if room > 3 else 60) for name in names], size="small", **slanted
+            range(len(names)), [wrapped(name, 22 if room > 6 else 36 if room > 3 else 60) for name in names], size="small", **slanted
         )
     _make_room(ax, _depth_of_labels(ax))
 
@@ -127,7 +130,7 @@ def legend(ax: Axes, entries: dict[str, Any], heading: str | None = None, n_colu
     from matplotlib.transforms import ScaledTranslation
 
     depth, lengths = _depth_of_labels(ax), [min(len(str(name)), 45) + 5 for name in entries]
-    room = 19 * ax.bbox.width / ax.figure.dpi
+    room = _characters_across(ax)
     while n_columns > 1 and sum(column.max(initial=0) for column in np.array_split(lengths, n_columns)) > room:
         n_columns -= 1
     drawn = ax.legend(
@@ -151,6 +154,13 @@ def legend(ax: Axes, entries: dict[str, Any], heading: str | None = None, n_colu
         if handle is not None and hasattr(handle, "set_markersize"):
             handle.set(markersize=6, alpha=1)
     _make_room(ax, depth + drawn.get_window_extent().height / ax.figure.dpi)
+
+
+def _characters_across(ax: Axes) -> float:
+    """About how many characters of small text a panel holds side by side, in the user's size of font."""
+    from matplotlib import rcParams
+
+    return 190 * ax.bbox.width / ax.figure.dpi / rcParams["font.size"]
 
 
 def _depth_of_labels(ax: Axes) -> float:
@@ -197,8 +207,8 @@ def level_colors(adata: Data, column: str | None, levels: Sequence[str]) -> list
         known = dict(zip(names, in_memory(stored), strict=False))
         if all(level in known for level in levels):
             return [known[level] for level in levels]
-    if len(levels) <= len(PALETTE):
-        return list(PALETTE[: len(levels)])
+    if len(levels) <= len(_TEN):
+        return list((PALETTE if len(levels) <= len(PALETTE) else _TEN)[: len(levels)])
     from matplotlib import colormaps
 
-    return list(colormaps["viridis"](np.linspace(0, 1, len(levels))))
+    return list(colormaps["viridis"](np.linspace(0, 0.9, len(levels))))
