@@ -105,7 +105,10 @@ def level_ticks(ax: Axes, names: Sequence[object]) -> None:
     else:
         slanted: dict[str, Any] = {"rotation": 40 if room > 1 else 90, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(
-            range(len(names)), [wrapped(name, 22 if room > 6 else 36 if room > 3 else 60) for name in names], size="small", **slanted
+            range(len(names)),
+            [wrapped(name, 22 if room > 6 else 36 if room > 3 else 60) for name in names],
+            size="small",
+            **slanted,
         )
     _make_room(ax, _depth_of_labels(ax))
 
