@@ -56,5 +56,13 @@ def test_a_number_gets_a_colour_bar_and_few_samples_get_names(leukemia):
     adata = leukemia[:10, :1000].copy()
     adata.obs["cost in $"] = [np.nan, *range(9)]
     ax = eb.pl.mds(adata, color="cost in $")
-    assert ax.figure.axes[1].get_ylabel() == r"cost in \$"
+    assert ax.figure.axes[1].get_ylabel() == r"cost in \$ (grey: no value)"
     assert {text.get_text() for text in ax.texts} == set(adata.obs_names)
+
+
+@pytest.mark.parametrize("pairwise", [False, True])
+def test_the_map_hardly_moves_when_no_gene_is_complete(leukemia, pairwise):
+    values = leukemia.X[::4, :4000]
+    gappy = np.where(np.random.default_rng(0).random(values.shape) < 0.3, np.nan, values)
+    whole, found = (eb.stats.map_of_samples(v, pairwise=pairwise).coordinates[:, 0] for v in (values, gappy))
+    assert np.abs(found - whole).max() < 0.15 * np.ptp(whole)

@@ -9,7 +9,7 @@ import numpy as np
 from ebayes._study import Data
 from ebayes._typing import BoolArray, FloatArray
 from ebayes.get._gene_sets import set_genes
-from ebayes.pl._common import GREEN, INK, PURPLE, QUIET, legend, new_axes, plain, wrapped
+from ebayes.pl._common import GREEN, INK, PURPLE, QUIET, legend, new_axes, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +54,7 @@ def barcode(
         msg = f"None of the genes of {about['gene_set']!r} was tested, so there is nothing to draw. Choose another set."
         raise ValueError(msg)
     ax, position = new_axes(ax, (6.4, 4.0)), np.linspace(0, 1, len(genes))
-    kinds = {1: ("positive weight", GREEN), -1: ("negative weight", PURPLE)}
+    kinds = {1: ("Positive weight", GREEN), -1: ("Negative weight", PURPLE)}
     curves = {sign: _enrichment(signs == sign) for sign in kinds if np.any(signs == sign)}
     top, entries = 1.1 * max(2, *(curve.max() for curve in curves.values())), {}
     for row, (sign, curve) in enumerate(curves.items()):
@@ -62,11 +62,11 @@ def barcode(
         ends = -top * (0.04 + 0.2 * row), -top * (0.21 + 0.2 * row)
         ax.vlines(members, *ends, color=color, linewidth=0.8, alpha=max(0.1, min(1, 150 / len(members))))
         entries[f"{name} ({len(members):,})"] = ax.plot(np.linspace(0, 1, len(curve)), curve, color=color)[0]
-    entries["evenly spread"] = ax.axhline(1, color=INK, linewidth=0.8, linestyle=":")
+    entries["Evenly spread"] = ax.axhline(1, color=INK, linewidth=0.8, linestyle=":")
     ax.axhline(0, color=QUIET, linewidth=0.8)
     ticks = np.linspace(0, len(genes) - 1, 9).round().astype(int)
     ax.set_xticks(
-        position[ticks], [f"{value:.3g}" if abs(value) > 10 else f"{value:.1f}" for value in statistic[ticks]]
+        position[ticks], [f"{value:.3g}" if abs(value) > 10 else f"{value:z.1f}" for value in statistic[ticks]]
     )
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
     where = ", ".join(about[name] for name in ("comparison", "stratum") if name in about)
@@ -74,7 +74,7 @@ def barcode(
     ax.set(
         xlim=(-0.01, 1.01),
         ylim=(ends[1] - 0.03 * top, top),
-        xlabel=plain(f"{len(genes):,} genes in order of {about['statistic']}" + (f" ({where})" if where else "")),
+        xlabel=wrapped(f"{len(genes):,} genes in order of {about['statistic']}" + (f" ({where})" if where else ""), 70),
         ylabel="Density of the set's genes (1 = even)",
         title=f"{wrapped(about['gene_set'])}\n{about['n_genes']:,} genes, {outcome}",
     )

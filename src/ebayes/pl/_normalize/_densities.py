@@ -12,6 +12,7 @@ from ebayes._study import (
     Data,
     InputScale,
     Request,
+    Values,
     read_values,
 )
 from ebayes._typing import FloatArray

@@ -120,15 +120,15 @@ def _painter(source: Source, key: str, *, normalized: bool) -> Callable[[Axes, i
 
     def draw(ax: Axes, row: int) -> dict[str, Any]:
         m, used, bias = (after if normalized else before)[row], weights[row] > 0, before[row] - after[row]
-        entries = {"spots": cloud(ax, a[row, used], m[used])}
+        entries = {"Spots": cloud(ax, a[row, used], m[used])}
         if not used.all():
-            entries["weight 0"] = cloud(ax, a[row, ~used], m[~used], BLUE)
+            entries["Weight 0"] = cloud(ax, a[row, ~used], m[~used], BLUE)
         ax.axhline(0, color=INK, linewidth=0.8, linestyle=":")
         for spots in () if normalized else tips.groupby(tips.to_numpy()).indices.values():
             spots = spots[~np.isnan(bias[spots])]
             spots = spots[np.argsort(a[row, spots])]
             (line,) = ax.plot(a[row, spots], bias[spots], color=VERMILION, linewidth=1)
-            entries["subtracted, by tip" if facts["tip"] else "subtracted"] = line
+            entries["Subtracted, by tip" if facts["tip"] else "Subtracted"] = line
         ylabel = f"{'Normalised ' if normalized else ''}M (log2 red / green)"
         ax.set(xlabel="A (mean log2 intensity)", ylabel=ylabel, title=plain(source.obs.index[row]))
         return entries

@@ -46,7 +46,7 @@ def mds(
 ) -> Axes:
     """Map the samples so that the distance between two is about their typical log2 fold change in the leading genes.
 
-    Genes with a missing value are left out. :func:`ebayes.stats.map_of_samples` gives the coordinates.
+    Each pair is compared in the genes that both have. :func:`ebayes.stats.map_of_samples` gives the coordinates.
 
     Parameters
     ----------
@@ -108,7 +108,7 @@ def _coloured_points(ax: Axes, x: FloatArray, y: FloatArray, values: Values, col
 
         shades = colormaps["viridis"].with_extremes(bad=QUIET)
         points = ax.scatter(x, y, c=column.to_numpy(float, na_value=np.nan), cmap=shades, plotnonfinite=True)
-        ax.figure.colorbar(points, ax=ax, label=plain(color))
+        ax.figure.colorbar(points, ax=ax, label=plain(color) + (" (grey: no value)" if column.isna().any() else ""))
         return {}
     groups, colors = sample_groups(values.source, color, by_sample=False)
     codes = groups.codes[values.samples]
