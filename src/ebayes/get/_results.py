@@ -83,6 +83,9 @@ def results(
     if min_log2fc is not None and layout["effect"] is None:
         msg = f"This table of {key!r} has no fold change, so `min_log2fc` does not apply."
         raise ValueError(msg)
+    if fdr is not None and layout["fdr"] not in fields:
+        msg = f"This table of {key!r} holds no test, so `fdr` does not apply."
+        raise ValueError(msg)
     columns = {name: _joined([fit.gene(field, label) for fit, label in parts]) for name, field in fields.items()}
     keep = np.ones(len(parts) * result.adata.n_vars, dtype=bool)
     if fdr is not None:
