@@ -134,7 +134,7 @@ def moderated_t(
 
     The results are limma's, except where limma approximates or errs: standard errors with weights or missing values are
     exact, the prior's degrees of freedom are not bounded, iterations run to convergence, and Huber's standard errors
-    are calibrated. See :doc:`/from_r/linear`.
+    are calibrated. See :doc:`/from_r`.
 
     Examples
     --------
