@@ -8,7 +8,7 @@ import numpy as np
 
 from ebayes._study import Data, Names
 from ebayes.get._model import find_genes, gene_names
-from ebayes.pl._common import INK, cloud, legend, new_axes, new_panels, plain
+from ebayes.pl._common import INK, cloud, legend, log_ticks, new_axes, new_panels, plain
 from ebayes.pl._variance._view import View
 
 if TYPE_CHECKING:
@@ -47,8 +47,6 @@ def variance_spread(
     >>> eb.tl.variance_classes(adata, "lineage", reference="B")
     >>> ax = eb.pl.variance_spread(adata)
     """
-    from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
-
     view = View.of(adata, key, comparison, stratum, mod)
     x, y, classes = view.gene("spread_reference"), view.gene("spread_case"), view.gene("variance_class")
     shown, ax, entries = (x > 0) & (y > 0) & ~classes.isna(), new_axes(ax, (5.2, 5.4)), {}
@@ -62,9 +60,8 @@ def variance_spread(
     case, reference = (plain(name) for name in view.names)
     ax.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title=view.title)
     ax.set(xlabel=f"Spread in {reference} ({view.unit()})", ylabel=f"Spread in {case} ({view.unit()})")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if limits[1] < 300 * limits[0] else (1,)))
-        axis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+    log_ticks(ax, "x")
+    log_ticks(ax, "y")
     legend(ax, entries)
     return ax
 

@@ -11,7 +11,7 @@ from ebayes import _store
 from ebayes._study import Data
 from ebayes._typing import FloatArray, IntArray
 from ebayes.get._model import values_at
-from ebayes.pl._common import DOWN, QUIET, UP, level_colors, plain, title
+from ebayes.pl._common import DOWN, QUIET, UP, level_colors, level_ticks, plain, title
 from ebayes.stats.variance._box_cox import transformed
 from ebayes.stats.variance._classes import CLASSES
 
@@ -105,5 +105,5 @@ class View:
             ax.plot(x + 0.5 * jitter, y, "o", color=color, markersize=4, alpha=0.8, markeredgewidth=0)
             if len(y):
                 ax.plot([x - 0.33, x + 0.33], [np.median(y)] * 2, color="black", linewidth=1.2)
-        ax.set_xticks([0, 1], [plain(name) for name in self.names[::-1]])
+        level_ticks(ax, self.names[::-1])
         ax.set(xlim=(-0.6, 1.6), xlabel=plain(self.fit.result.arguments["groupby"]))

@@ -137,8 +137,9 @@ def absolute_deviations(block: Block, layout: Layout, *, counts: bool) -> Deviat
         np.subtract(residuals[rows], median(residuals[rows]), out=size[rows])
     size = _filled(np.abs(size, out=size), observed)
     if residuals is not values:
-        # The residuals of equal values are rounding error, which would pass for a tiny spread.
-        size[size < 1e-11 * size.max(axis=0) + 1e-14 * np.abs(solution.mean)] = 0
+        # The residuals of equal values are what the fit made of them, and would pass for a tiny spread.
+        for rows in layout.groups:
+            size[rows, np.fmin.reduce(values[rows]) == np.fmax.reduce(values[rows])] = 0
     return Deviations(size, observed, lost_df, level, model_error)
 
 

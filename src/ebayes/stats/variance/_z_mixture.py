@@ -42,16 +42,15 @@ class ZMixture:
 def fit_z_mixture(z: FloatArray, *, tol: float, max_iter: int) -> ZMixture:
     """Fit the mixture with a free null (of scale 1 or more), which then stands for the typical gene."""
     centre = float(np.median(z))
-    return _fit(z, _ladder(np.abs(z - centre).max()), centre, tol, max_iter)
+    rungs = _ladder(_GAP, np.abs(z - centre).max())
+    return _fit(z, np.concatenate([[0], rungs, -rungs]), centre, tol, max_iter)
 
 
 def fit_shifted_z_mixture(z: FloatArray, typical: float, *, tol: float, max_iter: int) -> ZMixture:
-    """Fit the mixture when the typical gene has changed: the null is standard normal, and a rung lies at `typical`."""
-    ladder, size = _ladder(np.abs(z).max()), abs(typical)
-    if size < _GAP:
-        inner = np.geomspace(size, _GAP, 2 + int(np.log2(_GAP / size)))[:-1]
-        ladder = np.concatenate([ladder, np.sign(typical) * inner])
-    return _fit(z, ladder, None, tol, max_iter)
+    """Fit the mixture when the typical gene has changed: the null is standard normal, and the rungs reach `typical`."""
+    reach = np.abs(z).max()
+    along, against = _ladder(min(abs(typical), _GAP), reach), _ladder(_GAP, reach)
+    return _fit(z, np.sign(typical) * np.concatenate([[0], along, -against]), None, tol, max_iter)
 
 
 def log_normal(z: FloatArray, means: FloatArray, scales: FloatArray) -> FloatArray:
@@ -60,11 +59,12 @@ def log_normal(z: FloatArray, means: FloatArray, scales: FloatArray) -> FloatArr
     return -np.log(np.sqrt(2 * np.pi) * scales)[:, None] - standard * standard
 
 
-def _ladder(reach: float) -> FloatArray:
-    """The components' distances from the null, in its standard deviations: 0, then out to `reach` on both sides."""
-    n_rungs = 1 + max(1, round(np.log(max(reach, _GAP) / _GAP) / np.log(_RUNG_RATIO)))
-    rungs = _GAP * _RUNG_RATIO ** np.arange(n_rungs)
-    return np.concatenate([[0], rungs, -rungs])
+def _ladder(first: float, reach: float) -> FloatArray:
+    """Distances from the null, in its standard deviations. Rungs closer than 1 could not be told apart."""
+    rungs = [first]
+    while len(rungs) < 2 or rungs[-1] * np.sqrt(_RUNG_RATIO) < reach:
+        rungs.append(max(rungs[-1] * _RUNG_RATIO, rungs[-1] + 1))
+    return np.array(rungs)
 
 
 def _fit(z: FloatArray, distances: FloatArray, start_centre: float | None, tol: float, max_iter: int) -> ZMixture:

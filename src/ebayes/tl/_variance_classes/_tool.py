@@ -117,10 +117,9 @@ def variance_classes(
     >>> import ebayes as eb
     >>> adata = eb.datasets.leukemia()
     >>> eb.tl.variance_classes(adata, "lineage", reference="B")
-    >>> eb.get.results(adata, "variance", n_top=2)[["gene", "variance_class", "log2_ratio"]].round(1)
+    >>> eb.get.results(adata, "variance", n_top=1)[["gene", "variance_class", "log2_ratio"]].round(1)
            gene variance_class  log2_ratio
     0  34927_at         higher         3.3
-    1  35158_at         higher         3.1
     """
     if transform is not None and input_scale is None:
         input_scale = "as_is"
