@@ -167,8 +167,10 @@ def test_a_noisy_sample_is_named():
     assert [text.get_text() for text in eb.pl.variance_samples(adata).texts] == ["s20"]
 
 
-def test_shuffled_labels_give_few_calls():
+def test_shuffled_labels_tell_the_two_methods_apart():
     adata = simulated((20, 20))
     table(adata)
-    print(eb.tl.shuffle_check(adata, "variance", n_shuffles=3))
-    raise SystemError
+    shuffles = eb.tl.shuffle_check(adata, "variance", n_shuffles=3)
+    assert shuffles["n_calls"].max() < 0.1 * shuffles["n_calls_real"].iloc[0]
+    table(adata, method="marginal")
+    assert eb.tl.shuffle_check(adata, "variance", n_shuffles=3)["n_calls"].mean() > 100

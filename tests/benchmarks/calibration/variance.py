@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-import trials
 
 import ebayes as eb
+import trials
 
 FDR = 0.05
 

@@ -69,50 +69,36 @@ def _ladder(first: float, reach: float) -> FloatArray:
 
 def _fit(z: FloatArray, distances: FloatArray, start_centre: float | None, tol: float, max_iter: int) -> ZMixture:
     """EM on the histogram of `z`, whose cost does not grow with the genes. Without a start, the null stays standard."""
-    model = _Histogram(z, distances, free_null=start_centre is not None)
-    weights = np.where(distances == 0, 0.9, 0.1 / (len(distances) - 1))
-    start = np.concatenate([[start_centre or 0.0, 1.0], np.sqrt(weights)])
-    fit = fit_mixture(model.objective, model.maximise, start, np.ones(1), tol=tol, max_iter=max_iter)
+    points, frequencies = _binned(z)
+    powers = points[:, None] ** np.arange(3)
+    widths = np.maximum(1, _RUNG_WIDTH * np.abs(distances))
+
+    def components(null: FloatArray) -> tuple[FloatArray, FloatArray]:
+        centre, scale = null[0], max(null[1], 1)
+        return centre + scale * distances, scale * widths
+
+    def maximise(null: FloatArray, counts: FloatArray) -> FloatArray:
+        """The best centre for the present scale, then the best scale for that centre."""
+        if start_centre is None:
+            return null
+        n, total, squares = (counts @ powers).T / widths**2
+        centre = (total.sum() - max(null[1], 1) * (n @ distances)) / n.sum()
+        linear, quadratic = distances @ (total - n * centre), np.sum(squares - centre * (2 * total - n * centre))
+        scale = (np.sqrt(linear**2 + 4 * len(z) * max(quadratic, 0)) - linear) / (2 * len(z))
+        return np.array([centre, max(scale, 1)])
+
+    fit = fit_mixture(
+        lambda null: log_normal(points, *components(null)),
+        maximise,
+        np.array([start_centre or 0.0, 1.0]),
+        np.where(distances == 0, 0.9, 0.1 / (len(distances) - 1)),
+        pseudo_counts=np.where(distances == 0, _NULL_PSEUDO_COUNT, _RUNG_PSEUDO_COUNT),
+        frequencies=frequencies,
+        tol=tol,
+        max_iter=max_iter,
+    )
     classes = np.select([distances > 0, distances < 0], [HIGHER, LOWER], EQUAL)
-    return ZMixture(*model.components(fit.parameters), classes, fit.n_iter, fit.converged)
-
-
-class _Histogram:
-    """The mixture on binned z-scores. Bins have frequencies, so the EM loop is given it as a single observation.
-
-    Its parameters are the null's centre and scale, then the roots of the weights, so that no step makes one negative.
-    """
-
-    def __init__(self, z: FloatArray, distances: FloatArray, *, free_null: bool) -> None:
-        self.points, self.frequencies = _binned(z)
-        self.powers = self.points[:, None] ** np.arange(3)
-        self.distances, self.free_null = distances, free_null
-        self.widths = np.maximum(1, _RUNG_WIDTH * np.abs(distances))
-        self.pseudo_counts = np.where(distances == 0, _NULL_PSEUDO_COUNT, _RUNG_PSEUDO_COUNT)
-
-    def components(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Their means, scales and weights."""
-        centre, scale, weights = parameters[0], max(parameters[1], 1), parameters[2:] ** 2
-        return centre + scale * self.distances, scale * self.widths, weights / weights.sum()
-
-    def objective(self, parameters: FloatArray) -> FloatArray:
-        """The E step: the penalised log-likelihood. It leaves each component's sums of 1, z and z² for the M step."""
-        means, scales, weights = self.components(parameters)
-        joint = np.exp(log_normal(self.points, means, scales)) * weights[:, None]
-        density = joint.sum(axis=0) + 1e-300
-        self.sums = (joint * (self.frequencies / density)) @ self.powers
-        return np.array([[self.frequencies @ np.log(density) + self.pseudo_counts @ np.log(weights)]])
-
-    def maximise(self, parameters: FloatArray, _: FloatArray) -> FloatArray:
-        """The M step: the best centre for the present scale, the best scale for that centre, and the weights."""
-        centre, scale, counts = parameters[0], max(parameters[1], 1), self.sums[:, 0] + self.pseudo_counts
-        if self.free_null:
-            n_genes, (n, total, squares) = self.sums[:, 0].sum(), self.sums.T / self.widths**2
-            centre = (total.sum() - scale * (n @ self.distances)) / n.sum()
-            linear = self.distances @ (total - n * centre)
-            quadratic = max(np.sum(squares - centre * (2 * total - n * centre)), 0)
-            scale = max((np.sqrt(linear**2 + 4 * n_genes * quadratic) - linear) / (2 * n_genes), 1)
-        return np.concatenate([[centre, scale], np.sqrt(counts / counts.sum())])
+    return ZMixture(*components(fit.parameters), fit.proportions, classes, fit.n_iter, fit.converged)
 
 
 def _binned(z: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -7,16 +7,16 @@ import pandas as pd
 
 from ebayes import stats
 from ebayes._study import Study
+from ebayes._typing import FloatArray, IntArray
+from ebayes.stats._expression import Block
 from ebayes.stats.counts import Counts
 from ebayes.stats.variance._classes import CLASSES
 from ebayes.stats.variance._moderated import SharedChange
 from ebayes.tl._run import Analysis
 from ebayes.tl._variance_classes._common import by_comparison, class_analysis, comparison_sides, convergence, filtered
 
-_FROM_COUNTS = (
-    "These logs come from counts, whose noise depends on sequencing depth. If the groups differ in depth, that shows "
-    "as a change in spread here, and not if the counts themselves are analysed."
-)
+#: Groups whose depths differ more than this have visibly different counting noise.
+_MAX_DEPTH_RATIO = 1.5
 
 
 def moderated_analysis(
@@ -24,6 +24,8 @@ def moderated_analysis(
 ) -> Analysis:
     """Class genes by their change in spread."""
     sides = comparison_sides(study)
+    if trend is None:
+        _check_counting_noise(study, sides)
     prepared, values, sizes = filtered(study, counts)
     trend = study.scale.trend and sizes is None if trend is None else trend
     fits = stats.moderated_variance_classes(
@@ -66,9 +68,34 @@ def moderated_analysis(
         summary=[
             *(_describe_shared(name, fit.shared) for name, fit in zip(names, fits, strict=True)),
             f"Method: moderated{', with a trend of spread on mean' if trend else ''}; {converged_line}",
-            *([_FROM_COUNTS] if sizes is None and (study.scale.trend or study.scale.weights) else []),
         ],
     )
+
+
+def _check_counting_noise(study: Study, sides: dict[str, IntArray]) -> None:
+    """Refuse unweighted logs of counts where a difference in depth could pass for one in spread."""
+    problem = (
+        "These are log-CPM values, which do not tell each sample's depth" if study.scale.facts.get("log_cpm") else ""
+    )
+    if study.scale.name == "log1p":
+        one_count = np.expm1(study.expression.map_samples(_smallest_above_zero) * np.log(2))
+        for name, side in sides.items():
+            groups = [one_count[(side == sign) & np.isfinite(one_count)] for sign in (1, -1)]
+            low, high = sorted(np.median(group) for group in groups) if all(map(len, groups)) else (1, 1)
+            if high > _MAX_DEPTH_RATIO * low:
+                problem = f"In these logs of counts the groups of {name!r} differ {high / low:.1f}-fold in depth"
+    if problem:
+        msg = (
+            f"{problem}. A shallower group has more counting noise, which passes for a higher spread in many genes. "
+            f"Name the `layer` with the counts, or pass `trend=True` to go on anyway."
+        )
+        raise ValueError(msg)
+
+
+def _smallest_above_zero(block: Block) -> FloatArray:
+    """In a sample with zeros, the next value up is a single count. Infinite for other samples."""
+    smallest = np.min(block.values, axis=1, where=block.values > 0, initial=np.inf)
+    return np.where(np.any(block.values == 0, axis=1), smallest, np.inf)
 
 
 def _describe_shared(comparison: str, shared: SharedChange) -> str:

@@ -81,7 +81,8 @@ def variance_classes(
     threshold
         Class a gene as higher or lower only if that probability exceeds this. By default, the most probable class.
     trend
-        For ``"moderated"`` on logs: allow for a spread that follows the mean. By default, for log1p and log-CPM values.
+        For ``"moderated"`` on logs: allow for a spread that follows the mean. By default, for log1p values.
+        Left out, log-CPM layers are refused, and log1p values whose groups differ in depth: pass the counts.
     standardize
         For ``"marginal"``: give each gene mean 0 and variance 1, and drop the last sample of the larger group (of the
         reference, in a tie). True by default.
