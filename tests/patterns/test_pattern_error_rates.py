@@ -25,6 +25,15 @@ def test_the_default_holds_its_fdr_with_the_power_of_the_moderated_t(noise):
     assert found["moderated"]["power"] >= 0.9 * found["moderated_t"]["power"]
 
 
+def test_many_effects_of_one_size_do_not_inflate_the_fdr(noise):
+    rng, runs = np.random.default_rng(0), []
+    for _ in range(12):
+        adata, planted = draw(noise, "null", 16, rng), np.arange(4000) < 1600
+        adata.X[8:] += planted * rng.choice([-2, 2], 4000) * noise.std(axis=0).mean()
+        runs.append(score(called(adata, "moderated"), planted))
+    assert pd.DataFrame(runs)["fdr"].mean() <= 0.07
+
+
 def test_the_default_seldom_calls_a_gene_in_a_null_study(noise):
     rng = np.random.default_rng(0)
     assert np.mean([called(draw(noise, "null", n, rng), "moderated").any() for n in (6, 10, 20) * 15]) <= 0.1

@@ -32,7 +32,6 @@ from ebayes.stats.patterns._checks import (
     marginal_density,
     quantile_pairs,
     sample_variance_cdf,
-    scaled_residuals,
     variance_prior,
 )
 from ebayes.stats.patterns._families import FAMILIES
@@ -117,8 +116,7 @@ def pattern_qq(adata: Data, key: str = "pattern", *, stratum: str | None = None,
     values = values_at(fit, windows.ravel()).reshape(-1, *windows.shape)
     figure, axes = new_panels(_N_WINDOWS, 3, (3.2, 2.8))
     for i, ax in enumerate(axes):
-        residuals = scaled_residuals(values[:, i] / fit.model["to_log2"], fit.study["design"]["matrix"])
-        expected, observed = quantile_pairs(residuals, fit.gene("df_residual")[windows[i]], family)
+        expected, observed = quantile_pairs(values[:, i] / fit.model["to_log2"], fit.study["design"]["matrix"], family)
         cloud(ax, expected, observed, BLUE, markersize=3)
         ax.axline((float(expected.mean()),) * 2, slope=1, color=INK, linewidth=0.8)
         ax.set_xlabel("Gamma quantile" if family == "GG" else "Normal quantile")
@@ -205,7 +203,10 @@ def pattern_variances(
 def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
     genes, trend = _varying(fit), fit.model["shared"].get("trend")
     variance = fit.gene("sd")[genes] ** 2 / (1 if trend is None else np.interp(fit.gene("mean")[genes], *trend))
-    log_variance, name = np.sort(np.log10(variance)), "variance" if trend is None else "variance, trend removed"
+    log_variance = np.sort(np.log10(variance))
+    name = (
+        "variance" + " of log2 values" * (fit.study["scale"]["name"] != "as_is") + ", detrended" * (trend is not None)
+    )
     grid = np.linspace(log_variance[0] - 3, log_variance[-1] + 3, 3000)
     df = fit.gene("df_residual")[genes]
     cdf = sum(share * sample_variance_cdf(10**grid, df, scale, prior_df) for share, scale, prior_df in _priors(fit))
@@ -219,7 +220,7 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
         heights, edges = np.histogram(log_variance, 60, density=True)
         entries = {"Genes": ax.stairs(heights, 10**edges, fill=True, color=QUIET)}
         entries["Under the fitted prior"] = ax.plot(10**grid, np.gradient(cdf, grid), color=VERMILION)[0]
-        ax.set(xlabel=value_label(fit, f"Sample {name}"), ylabel="Density (per tenfold)", xscale="log")
+        ax.set(xlabel=f"Sample {name}", ylabel="Density (per tenfold)", xscale="log")
         ax.set_xlim(10 ** (edges[0] - 0.2), 10 ** (edges[-1] + 0.2))
     ax.set_title(_title(fit, "Variances and their prior"))
     legend(ax, entries)

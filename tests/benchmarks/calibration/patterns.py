@@ -48,6 +48,14 @@ def with_missing(adata, rng):
     return adata
 
 
+def with_equal_shifts(noise, rng):
+    """Effects of four standard errors, up or down: unlike the model's, none is near zero."""
+    adata = draw(noise, "null", 10, rng)
+    adata.var["planted"] = planted = np.arange(adata.n_vars) < 0.4 * adata.n_vars
+    adata.X[5:] += planted * rng.choice([-8, 8], adata.n_vars) / np.sqrt(10) * noise.std(axis=0, ddof=1).mean()
+    return adata
+
+
 def as_thinned_counts(adata, rng):
     """Simulated counts whose means carry the real noise, with a tenth of the genes thinned in one group."""
     depth = rng.lognormal(5, 1.5, adata.n_vars) * rng.uniform(0.5, 2, (adata.n_obs, 1))
@@ -63,6 +71,7 @@ HARDER = {
     "groups of 3 and 12": lambda noise, rng: draw(noise, "means", 15, rng, n_first=3),
     "groups of 1 and 9, null": lambda noise, rng: draw(noise, "null", 10, rng, n_first=1),
     "40% respond": lambda noise, rng: draw(noise, "means", 10, rng, share=0.4),
+    "40% respond, all by as much": with_equal_shifts,
     "10% missing": lambda noise, rng: with_missing(draw(noise, "means", 10, rng), rng),
     "simulated counts": lambda noise, rng: as_thinned_counts(draw(noise, "null", 10, rng), rng),
 }
@@ -73,8 +82,8 @@ def tables(noise, n_runs):
     two, harder, several, accuracy = [], [], [], []
     for data, values in noise.items():
         for run in range(n_runs):
-            # The published families miss by a wide margin, which a fifth of the runs shows.
-            methods = (*both, *PUBLISHED) if run % 5 == 0 else both
+            # The published families miss by a wide margin, which a tenth of the runs shows.
+            methods = (*both, *PUBLISHED) if run % 10 == 0 else both
             for trial in ("means", "null"):
                 for n in (6, 10, 20):
                     two += scored(draw(values, trial, n, rng), methods, {"trial": trial, "data": data, "n": n})

@@ -98,6 +98,9 @@ class BlockEvidence:
     def theoretical(self) -> None:
         return None
 
+    def hidden_in_null(self, patterns: PatternSet) -> FloatArray:
+        return np.zeros(len(patterns))
+
     def start(self, genes: IntArray) -> Parameters:
         start = self.family.start
         values = dict(start(take_genes(self.sums, genes)) if callable(start) else start)

@@ -43,22 +43,19 @@ def marginal_density(
     return np.exp(FAMILIES[family].log_density(one_value, **parameters) + y * (family == "GG")).mean(axis=0)
 
 
-def scaled_residuals(values: FloatArray, design: FloatArray) -> FloatArray:
-    """Samples x genes: residuals scaled to have the gene's variance. NaN where missing or fitted exactly."""
-    solution = solve(linear_model(design), Block(values))
-    left = (1 - solution.leverage()) * (solution.weights > 0)
-    return solution.residuals / np.sqrt(np.where(left > 1e-8, left, np.nan))
-
-
-def quantile_pairs(residuals: FloatArray, df: FloatArray, family: str) -> tuple[FloatArray, FloatArray]:
-    """The expected and observed quantiles of some genes' scaled residuals, which are natural logs for `GG`.
+def quantile_pairs(values: FloatArray, design: FloatArray, family: str) -> tuple[FloatArray, FloatArray]:
+    """The expected and observed quantiles of some genes' residuals. For `GG` the values are natural logs.
 
     A family with a variance for each gene has each residual divided by the gene's own standard deviation. That bounds
     it, so it is turned into the normal score of its exact distribution.
     """
-    if family not in ("GG", "LNN") and np.any(df > 1):
-        residuals, df = residuals[:, df > 1], df[df > 1]
-        share = np.clip(residuals**2 / (df * np.nanmean(residuals**2, axis=0)), 0, 1 - 1e-12)
+    solution = solve(linear_model(design), Block(values))
+    left, df = (1 - solution.leverage()) * (solution.weights > 0), solution.df
+    residuals = solution.residuals / np.sqrt(np.where(left > 1e-8, left, np.nan))
+    own = (df > 1) & (solution.sum_squares > 0)
+    if family not in ("GG", "LNN") and own.any():
+        residuals, df = residuals[:, own], df[own]
+        share = np.clip(residuals**2 / solution.sum_squares[own], 0, 1 - 1e-12)
         residuals = -np.sign(residuals) * special.ndtri(special.betainc((df - 1) / 2, 0.5, 1 - share) / 2)
     elif family != "GG":
         residuals = residuals / np.nanstd(residuals)

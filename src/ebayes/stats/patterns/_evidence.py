@@ -58,6 +58,9 @@ class Evidence(Protocol):
     def theoretical(self) -> Evidence | None:
         """The same evidence under the theoretical null, if this one's null is widened to fit the data."""
 
+    def hidden_in_null(self, patterns: PatternSet) -> FloatArray:
+        """For each pattern, the share of its fitted genes that are to be counted as having no difference."""
+
     def start(self, genes: IntArray) -> Parameters:
         """Start values that suit some of the genes."""
 

@@ -179,7 +179,8 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
         likelihood = Likelihood(evidence, patterns, len(best.parameters), clustering.given)
         likelihood.evaluate(best.parameters)
     parameters = [{name: float(value) for name, value in of_cluster.items()} for of_cluster in best.parameters]
-    model = PatternModel(evidence.name, patterns, parameters, best.table, evidence.shared)
+    proportions = _cautious(best.table, evidence.hidden_in_null(patterns), patterns.null)
+    model = PatternModel(evidence.name, patterns, parameters, proportions, evidence.shared)
     return _posteriors(likelihood, model, best, criteria)
 
 
@@ -193,6 +194,18 @@ def apply_model(evidence: Evidence, model: PatternModel, given: IntArray | None 
         msg = f"The density of {model.family!r} is not finite at {list(model.parameters)}. Check these parameters."
         raise ValueError(msg)
     return _posteriors(likelihood, model, Maximum(list(model.parameters), model.proportions, np.empty(0), 0, True), {})
+
+
+def _cautious(table: FloatArray, hidden: FloatArray, null: int) -> FloatArray:
+    """Give back to the null the genes that patterns may have taken from it.
+
+    That matters in step with the odds of a difference, so it is done in full once half of all genes differ.
+    """
+    null_share = table[:, null].sum()
+    moved = table * hidden * (1 - null_share) / max(null_share, 1 - null_share)
+    cautious = table - moved
+    cautious[:, null] += moved.sum(axis=1)
+    return cautious
 
 
 def _with_theoretical_null(log_density: FloatArray, widened: FloatArray, *, table: FloatArray, null: int) -> FloatArray:
@@ -228,8 +241,8 @@ def _posteriors(
     likelihood: Likelihood, model: PatternModel, found: Maximum, criteria: Mapping[int, float]
 ) -> PatternFit:
     """Turn the densities into the posterior in place: it may be most of the memory in use."""
-    evidence, patterns, weights = likelihood.evidence, model.patterns, found.table
-    log_likelihood = likelihood.log_likelihood(weights)
+    evidence, patterns, weights = likelihood.evidence, model.patterns, model.proportions
+    log_likelihood = likelihood.log_likelihood(found.table)
     if (theoretical := evidence.theoretical()) is not None:
         likelihood.switch_to(theoretical)
         likelihood.evaluate(model.parameters, partial(_with_theoretical_null, table=weights, null=patterns.null))

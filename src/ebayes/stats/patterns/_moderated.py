@@ -93,6 +93,17 @@ class ModeratedEvidence:
     def theoretical(self) -> ModeratedEvidence:
         return replace(self, widened=False)
 
+    def hidden_in_null(self, patterns: PatternSet) -> FloatArray:
+        """Each pattern's density over the null's, for a typical gene whose means coincide (Efron's zero assumption).
+
+        Normal effects are often near zero. Where the real ones are not, the fit explains null genes with them, and
+        would overstate the share that differ.
+        """
+        se, one = np.sqrt(_pair_sums(self.shared["mean_variance"])).T, np.ones(1)
+        flat = replace(self, fit=LinearFit(0 * se, se, one, one, one), prior_df_share=one, sizes=self.sizes[:, :1])
+        log_density = flat.densities(patterns, slice(None)).log_density(self.prior)[:, 0]
+        return np.exp(log_density - log_density[patterns.null])
+
     def start(self, genes: IntArray) -> Parameters:
         if len(genes) == len(self.level):
             return self.prior
