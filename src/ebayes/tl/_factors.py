@@ -151,7 +151,7 @@ def factor_adjusted_t(
         What to test: see :ref:`shared-arguments`.
     method
         ``"famt"`` is the published test (Friguet, Kloareg and Causeur 2009), for reproducing R's FAMT. It subtracts the
-        fitted factors and then runs an ordinary test with all the degrees of freedom, so its lists hold far more false
+        fitted factors and then runs an ordinary test with all the degrees of freedom, so its lists hold more false
         discoveries than they state. It takes no missing values, weights or blocks, and counts as unweighted log-CPM.
     n_factors, max_factors
         The number of factors, or the most to consider when choosing it.
