@@ -15,6 +15,8 @@ from ebayes.pl._common import BLUE, INK, QUIET, legend, new_axes, title
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_NAMES = {"unadjusted": "Without factors", "adjusted": "With factors"}
+
 
 def adjusted_pvalues(
     adata: Data,
@@ -49,10 +51,10 @@ def adjusted_pvalues(
     for which, field, color in (("unadjusted", "pval_unadjusted", QUIET), ("adjusted", "pval", BLUE)):
         counts = np.histogram(field_of(fit, label, field), edges)[0]
         density = counts / max(counts.mean(), 1 / len(counts))
-        entries[f"{which} (π₀ = {pi0[which]:.3f})"] = ax.stairs(
+        entries[f"{_NAMES[which]} (π₀ = {pi0[which]:.3f})"] = ax.stairs(
             density, edges, color=color, fill=color == QUIET, lw=1.8
         )
-    entries["adjusted π₀"] = ax.axhline(pi0["adjusted"], color=INK, linestyle="--", linewidth=1)
+    entries["π₀ with factors"] = ax.axhline(pi0["adjusted"], color=INK, linestyle="--", linewidth=1)
     ax.set(xlabel="p-value", ylabel="Density", xlim=(0, 1), title=title(fit, label))
     legend(ax, entries, n_columns=2)
     return ax
@@ -69,6 +71,8 @@ def discoveries(
     ax: Axes | None = None,
 ) -> Axes:
     """Plot the number of genes called against the false discovery rate, as in :func:`ebayes.get.discoveries`.
+
+    The solid curves count by q-value. The dotted one counts by `padj`, as the other tables and plots do.
 
     Parameters
     ----------
@@ -89,12 +93,18 @@ def discoveries(
     check_fraction("max_fdr", max_fdr)
     fit, label = _test(adata, key, comparison, stratum, mod)
     levels, ax = np.linspace(0, max_fdr, 401), new_axes(ax)
-    counts = count_discoveries(fit, label, levels, None)
-    entries = {
-        which: ax.step(levels, counts[which], where="post", color=color, linewidth=width, clip_on=False)[0]
-        for which, color, width in (("unadjusted", QUIET, 3), ("adjusted", BLUE, 1.8))
+    by_qval, by_padj = (count_discoveries(fit, label, levels, pi0) for pi0 in (None, 1))
+    curves = {
+        _NAMES["unadjusted"]: (by_qval["unadjusted"], QUIET, "-", 3),
+        _NAMES["adjusted"]: (by_qval["adjusted"], BLUE, "-", 1.8),
+        f"{_NAMES['adjusted']}, by padj": (by_padj["adjusted"], BLUE, ":", 1.2),
     }
-    ax.set(xlabel="False discovery rate (q-value)", ylabel="Genes called", xlim=(0, max_fdr), title=title(fit, label))
+    entries = {
+        name: ax.plot(levels, counts, color=color, linestyle=style, linewidth=width, clip_on=False)[0]
+        for name, (counts, color, style, width) in curves.items()
+    }
+    ax.set(xlabel=f"False discovery rate (qval = {by_qval['pi0']:.2f} × padj)", xlim=(0, max_fdr))
+    ax.set(ylabel="Genes called", title=title(fit, label))
     ax.set_ylim(0, max(ax.get_ylim()[1], 1))
     ax.locator_params(axis="x", nbins=4)
     ax.locator_params(axis="y", integer=True)

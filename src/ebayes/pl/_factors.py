@@ -11,10 +11,23 @@ import pandas as pd
 from ebayes import _store, get
 from ebayes._messages import check_choice
 from ebayes._study import Data, Names, categories, is_missing
-from ebayes._typing import FloatArray
+from ebayes._typing import BoolArray, FloatArray
 from ebayes.get._factors import FACTOR_TOOLS, source_of
 from ebayes.get._model import gene_names
-from ebayes.pl._common import BLUE, INK, ORANGE, QUIET, VERMILION, cloud, legend, level_colors, new_axes, plain, title
+from ebayes.pl._common import (
+    BLUE,
+    INK,
+    ORANGE,
+    QUIET,
+    VERMILION,
+    cloud,
+    label_points,
+    legend,
+    level_colors,
+    new_axes,
+    plain,
+    title,
+)
 from ebayes.pl._diagnostics import Panel, panels_of
 from ebayes.pl._factor_tests import adjusted_pvalues, discoveries
 
@@ -32,6 +45,7 @@ __all__ = [
 
 _MAX_LEVELS = 20
 _MAX_COLUMNS = 15
+_MAX_WRITTEN = 10
 
 
 def factor_criterion(
@@ -58,13 +72,14 @@ def factor_criterion(
     fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
     criterion, chosen = fit.model["criterion"], fit.model["n_factors"]
     if criterion.empty:
-        return _note(ax, "No criterion: `n_factors` was given,\nor there is no room for a factor")
+        return _note(ax, fit, "No criterion: `n_factors` was given,\nor there is no room for a factor")
     ax, entries = new_axes(ax), {}
     curves = {"variance_inflation": ("false positives", BLUE, "o-"), "effect_variance": ("effects", ORANGE, "s-")}
     for column, values in criterion.items():
         name, color, style = curves[column]
-        (entries[f"variance of {name}"],) = ax.plot(values / values.iloc[0], style, color=color, markersize=4)
-    entries[f"chosen: {chosen}"] = ax.axvline(chosen, color=INK, linestyle="--", linewidth=1)
+        (entries[f"Variance of {name}"],) = ax.plot(values / values.iloc[0], style, color=color, markersize=4)
+    limit = " (the most considered)" if chosen == criterion.index[-1] else ""
+    entries[f"Chosen: {chosen}{limit}"] = ax.axvline(chosen, color=INK, linestyle="--", linewidth=1)
     ax.set(xlabel="Number of factors", ylabel="Relative to no factor", title=title(fit))
     ax.set_ylim(bottom=0)
     ax.locator_params(axis="x", integer=True)
@@ -102,7 +117,7 @@ def factor_scores(
     """
     fit, source = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum), source_of(adata, key, mod)
     if not fit.model["n_factors"]:
-        return _note(ax, "No hidden factor")
+        return _note(ax, fit, "No hidden factor")
     scores, names = _pair(fit, fit.scores(), factors)
     labels = [f"Score on {name} (SD)" for name in names]
     if len(names) == 1:
@@ -135,7 +150,7 @@ def _scatter_by(ax: Axes, points: FloatArray, column: pd.Series, fit: _store.Fit
         names = list(levels.categories)
         for code, (level, color) in enumerate(zip(names, level_colors(fit.adata, name, names), strict=True)):
             entries[level] = _points(ax, points[~missing][levels.codes == code], color=color)
-    entries |= {"no value": unknown} if missing.any() else {}
+    entries |= {"No value": unknown} if missing.any() else {}
     if 0 < len(entries) <= _MAX_LEVELS:
         legend(ax, entries, name)
 
@@ -145,7 +160,7 @@ def factor_loadings(
     key: str = "factors",
     *,
     factors: tuple[int, int] = (1, 2),
-    n_labels: int = 3,
+    n_labels: int = 2,
     gene_symbols: str | None = None,
     stratum: str | None = None,
     mod: str | None = None,
@@ -173,7 +188,7 @@ def factor_loadings(
     """
     fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
     if not fit.model["n_factors"]:
-        return _note(ax, "No hidden factor")
+        return _note(ax, fit, "No hidden factor")
     (loadings, names), genes = _pair(fit, fit.matrix("loadings"), factors), gene_names(fit, gene_symbols)
     labels, ax = [f"Loading on {name} (correlation)" for name in names], new_axes(ax)
     if len(names) == 1:
@@ -183,11 +198,12 @@ def factor_loadings(
     angle, entries = np.linspace(0, 2 * np.pi, 200), {}
     ax.plot(np.cos(angle), np.sin(angle), color=INK, linewidth=0.8)
     cloud(ax, *loadings.T, markersize=1.8)
-    for name, values, color in zip(names, loadings.T, (BLUE, VERMILION), strict=True):
-        top = np.argsort(-np.abs(values))[: max(np.count_nonzero(~np.isnan(values)) // 100, n_labels, 1)]
-        named = "".join(f"\n{gene}" for gene in genes[top[:n_labels]])
-        entries[f"Top 1% of {name}{named}"] = cloud(ax, loadings[top, 0], loadings[top, 1], color, alpha=0.9)
-    ax.set(xlabel=labels[0], ylabel=labels[1], title=title(fit), aspect="equal")
+    ranked = np.argsort(-np.abs(loadings), axis=0)[: np.count_nonzero(~np.isnan(loadings[:, 0]))]
+    for name, top, color in zip(names, ranked[: -(-len(ranked) // 100)].T, (BLUE, VERMILION), strict=True):
+        entries[f"Top 1% of {name}"] = cloud(ax, loadings[top, 0], loadings[top, 1], color, alpha=0.9)
+    ax.set(xlabel=labels[0], ylabel=labels[1], title=title(fit), aspect="equal", xlim=(-1.3, 1.3), ylim=(-1.2, 1.2))
+    named = np.unique(ranked[:n_labels])
+    label_points(ax, loadings[named, 0], loadings[named, 1], genes[named].tolist())
     legend(ax, entries)
     return ax
 
@@ -204,7 +220,7 @@ def factor_associations(
 ) -> Axes:
     """Draw :func:`ebayes.get.factor_associations` as a heat map of the variance that each column explains.
 
-    For `obs`, cells with a p-value of 0.05 or less show it.
+    For `obs`, a star marks a p-value of 0.05 or less.
 
     Parameters
     ----------
@@ -223,25 +239,29 @@ def factor_associations(
     fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
     table = get.factor_associations(adata, key, axis=axis, columns=columns, stratum=stratum, mod=mod)
     if table.empty:
-        return _note(ax, f"No other column of `{axis}` to test" if fit.model["n_factors"] else "No hidden factor")
+        return _note(ax, fit, f"No other column of `{axis}` to test" if fit.model["n_factors"] else "No hidden factor")
     shown, names = table["column"].unique()[: _MAX_COLUMNS if columns is None else None], fit.labels["loadings"]
     r_squared, pval = (
         table.pivot(index="column", columns="factor", values=name).loc[shown, names].to_numpy(float)
         for name in ("r_squared", "pval")
     )
     ax = new_axes(ax)
-    image = ax.imshow(r_squared, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    highest = max(np.ceil(10 * r_squared.max()) / 10, 0.3)
+    image = ax.imshow(r_squared, cmap="Blues", vmin=0, vmax=highest, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=f"Share of the {'scores' if axis == 'obs' else 'loadings'}' variance")
-    for row, factor in np.argwhere((pval <= 0.05) & (axis == "obs")):
-        p, color = pval[row, factor], "white" if r_squared[row, factor] > 0.6 else INK
-        text = f"p = {p:.3f}" if p >= 0.001 else f"p = {p:.0e}" if p > 1e-99 else "p < 1e-99"
-        ax.text(
-            factor, row, text, ha="center", va="center", size="x-small", color=color, rotation=90 * (len(names) > 4)
-        )
+    _write_cells(ax, r_squared, pval <= 0.05 if axis == "obs" else None, 0.6 * highest)
     ax.set_xticks(range(len(names)), [str(i + 1) for i in range(len(names))])
     ax.set_yticks(range(len(shown)), [plain(name) for name in shown])
-    ax.set(xlabel="Factor", ylabel=f"Column of {axis}", title=title(fit))
+    ax.set(xlabel="Factor" + (" (* p ≤ 0.05)" if axis == "obs" else ""), ylabel=f"Column of {axis}", title=title(fit))
     return ax
+
+
+def _write_cells(ax: Axes, shares: FloatArray, starred: BoolArray | None, dark_from: float) -> None:
+    for (row, column), share in np.ndenumerate(shares):
+        star = starred is not None and starred[row, column]
+        if star or shares.shape[1] <= _MAX_WRITTEN:
+            text, color = f"{share:.0%}{'*' * bool(star)}", "white" if share > dark_from else INK
+            ax.text(column, row, text, ha="center", va="center", size="x-small", color=color)
 
 
 def _pair(fit: _store.Fit, matrix: FloatArray, factors: tuple[int, int]) -> tuple[FloatArray, list[str]]:
@@ -257,11 +277,12 @@ def _pair(fit: _store.Fit, matrix: FloatArray, factors: tuple[int, int]) -> tupl
     return matrix[:, [number - 1 for number in factors]], [names[number - 1] for number in factors]
 
 
-def _note(ax: Axes | None, text: str) -> Axes:
+def _note(ax: Axes | None, fit: _store.Fit, text: str) -> Axes:
     """Having nothing to draw is a result, and no error."""
     ax = new_axes(ax)
     ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
     ax.set_axis_off()
+    ax.set_title(title(fit))
     return ax
 
 
