@@ -155,8 +155,8 @@ def test_genes_are_drawn_in_the_users_colours():
     best = eb.get.results(adata, "variance")["gene"].iloc[:4].tolist()
     figure = eb.pl.variance_genes(adata, n_top=4)
     assert [ax.get_title().split("\n")[0] for ax in figure.axes] == best
-    cases = eb.pl.variance_genes(adata, genes="7").lines[0]
-    assert cases.get_color() == "#eeeeee"
+    lines = eb.pl.variance_genes(adata, genes="7").lines
+    cases = next(line for line in lines if line.get_color() == "#eeeeee")
     np.testing.assert_array_equal(cases.get_ydata(), adata.X[15:, 7])
 
 

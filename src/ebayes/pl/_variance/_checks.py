@@ -11,11 +11,12 @@ from ebayes import _store, get
 from ebayes._messages import check_choice
 from ebayes._study import Data, Level, label
 from ebayes._typing import FloatArray
-from ebayes.pl._common import BLUE, INK, QUIET, VERMILION, legend, new_axes, plain
+from ebayes.pl._common import BLUE, INK, QUIET, VERMILION, legend, log_ticks, new_axes, plain, wrapped
 from ebayes.pl._diagnostics import Panel, panels_of
 from ebayes.pl._variance._genes import variance_genes, variance_spread
 from ebayes.pl._variance._view import View
 from ebayes.stats.variance._marginal import modelled_values
+from ebayes.stats.variance._shared import SHARED_MARGIN
 from ebayes.stats.variance._z_mixture import log_normal
 
 if TYPE_CHECKING:
@@ -69,13 +70,13 @@ def variance_mixture(
         index = view.names.index(name)
         components = view.rows("class_parameters").query(f"group == {('case', 'reference')[index]!r}")
         components = components.assign(weight=components["proportion"], sd=np.sqrt(components["variance"]))
-        observed, what = _modelled_values(view)[index], f"Values in {plain(name)} ({view.unit()})"
+        observed, what = _modelled_values(view)[index], f"Values in {name} ({view.unit()})"
     elif group is not None:
         msg = '`group` is for `method="marginal"`. The default mixture is on z-scores, which need both. Leave it out.'
         raise ValueError(msg)
     else:
         components, observed = view.rows("components"), view.gene("z")
-        what = f"z-score of the spread in {plain(view.names[0])} against {plain(view.names[1])}"
+        what = "z-score of the change in spread"
 
     observed, ax = observed[np.isfinite(observed)], new_axes(ax)
     limits = np.quantile(observed, [1e-3, 1 - 1e-3]) if len(observed) > 1 else np.array([-3.0, 3.0])
@@ -83,11 +84,11 @@ def variance_mixture(
         observed, int(np.clip(np.sqrt(len(observed)), 10, 70)), limits + np.ptp(limits) * np.array([-0.1, 0.1])
     )
     density = heights / max(len(observed), 1) / np.diff(edges)
-    entries: dict[str, Any] = {"observed": ax.stairs(density, edges, fill=True, color="#E3E3E3")}
+    entries: dict[str, Any] = {"Observed": ax.stairs(density, edges, fill=True, color="#E3E3E3")}
     x = np.linspace(edges[0], edges[-1], 400)
     curves = np.exp(log_normal(x, components["mean"].to_numpy(), components["sd"].to_numpy()))
     curves *= components["weight"].to_numpy()[:, None]
-    entries["mixture"] = ax.plot(x, curves.sum(axis=0), color=INK, linewidth=1.8)[0]
+    entries["Mixture"] = ax.plot(x, curves.sum(axis=0), color=INK, linewidth=1.8)[0]
     for name, color in view.class_colors.items():
         members = (components["variance_class"] == name).to_numpy()
         style: dict[str, Any] = {
@@ -95,8 +96,14 @@ def variance_mixture(
             "linestyle": "--" if name == "equal" else "-",
         }
         share = components["weight"][members].sum()
-        entries[f"{name} ({share:.1%})"] = ax.plot(x, curves[members].sum(axis=0), linewidth=1.4, **style)[0]
-    ax.set(xlabel=what, ylabel="Density", title=view.title)
+        entries[f"{name.capitalize()} ({share:.1%})"] = ax.plot(x, curves[members].sum(axis=0), linewidth=1.4, **style)[
+            0
+        ]
+    ax.set(xlabel=wrapped(what), ylabel="Density", title=view.title)
+    if not view.is_marginal and density.any():
+        # Calls are made in the tails, which a linear axis would flatten.
+        ax.set_ylim(density[density > 0].min() / 3, 2 * max(density.max(), curves.sum(axis=0).max()))
+        log_ticks(ax, "y")
     legend(ax, entries)
     return ax
 
@@ -150,8 +157,9 @@ def variance_samples(
             name = plain(view.fit.samples[np.nanargmax(own)])
             ax.annotate(name, (x, np.nanmax(own)), (0, -12), textcoords="offset points", ha="center", size="small")
     ratio, low, high = 2 ** shared[["log2_ratio", "ci_low", "ci_high"]].to_numpy(float)
-    ax.set_title(f"{view.title}\nshared ratio {ratio:.2f} ({low:.2f} to {high:.2f}), p = {shared['pval']:.2g}")
-    ax.set_ylabel(f"Sample's noise (log2, relative to {plain(view.names[1])})")
+    test = f"p = {shared['pval']:.2g} for a change beyond {SHARED_MARGIN}-fold"
+    ax.set_title(f"{view.title}\nShared ratio {ratio:.2f} ({low:.2f} to {high:.2f})\n{test}", fontsize="medium")
+    ax.set_ylabel("Sample's noise (log2 ratio to the reference)")
     return ax
 
 
@@ -184,9 +192,9 @@ def box_cox(
     # One broken line draws far faster than a line for each sample.
     x, y = np.tile(np.append(fit.lambdas, np.nan), len(curves)), np.pad(curves, ((0, 0), (0, 1))).ravel()
     entries = {
-        "sample": ax.plot(x, y, color=QUIET, linewidth=0.6)[0],
-        "its best": ax.plot(chosen, at_chosen, "o", color=BLUE, markersize=3.5, markeredgewidth=0)[0],
-        f"applied: {fit.power:.3g}": ax.axvline(fit.power, color=VERMILION, linewidth=1.2),
+        "Sample": ax.plot(x, y, color=QUIET, linewidth=0.6)[0],
+        "Its best": ax.plot(chosen, at_chosen, "o", color=BLUE, markersize=3.5, markeredgewidth=0)[0],
+        f"Applied: {fit.power:.3g}": ax.axvline(fit.power, color=VERMILION, linewidth=1.2),
     }
     if fit.criterion != "correlation":
         ax.set_yscale("symlog", linthresh=1)

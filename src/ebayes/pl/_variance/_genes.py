@@ -8,7 +8,7 @@ import numpy as np
 
 from ebayes._study import Data, Names
 from ebayes.get._model import find_genes, gene_names
-from ebayes.pl._common import INK, cloud, legend, log_ticks, new_axes, new_panels, plain
+from ebayes.pl._common import INK, cloud, label_points, legend, log_ticks, new_axes, new_panels, plain, wrapped
 from ebayes.pl._variance._view import View
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ def variance_spread(
     adata: Data,
     key: str = "variance",
     *,
+    n_labels: int = 5,
+    gene_symbols: str | None = None,
     comparison: str | None = None,
     stratum: str | None = None,
     mod: str | None = None,
@@ -29,12 +31,15 @@ def variance_spread(
 ) -> Axes:
     """Each gene's spread in the cases against its spread in the reference, coloured by class.
 
+    The spread is on the scale of a standard deviation; the default method takes it from the mean absolute deviation.
     A cloud that lies off the diagonal as a whole is a change that most genes share.
 
     Parameters
     ----------
     adata, key, mod
         The object, the key of a result of `tl.variance_classes`, and the modality.
+    n_labels, gene_symbols
+        How many of the best genes to name, and a column of `var` that names them.
     comparison, stratum
         Which one, if the result has several.
     ax
@@ -53,16 +58,23 @@ def variance_spread(
     for name, color in view.class_colors.items():
         members = np.asarray(classes == name)
         style = {"zorder": 1} if name == "equal" else {"markersize": 3.5, "alpha": 0.8}
-        entries[f"{name} ({members.sum():,})"] = cloud(ax, x[members & shown], y[members & shown], color, **style)
+        entries[f"{name.capitalize()} ({members.sum():,})"] = cloud(
+            ax, x[members & shown], y[members & shown], color, **style
+        )
     spreads = np.concatenate([x[shown], y[shown]]) if shown.any() else np.ones(1)
     limits = spreads.min() / 1.15, spreads.max() * 1.15
     ax.plot(limits, limits, color=INK, linewidth=0.8, linestyle="--")
-    case, reference = (plain(name) for name in view.names)
+    case, reference = (wrapped(f"Spread (as SD) in {name} ({view.unit()})", 36) for name in view.names)
     ax.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title=view.title)
-    ax.set(xlabel=f"Spread in {reference} ({view.unit()})", ylabel=f"Spread in {case} ({view.unit()})")
+    ax.set(xlabel=reference, ylabel=case)
     log_ticks(ax, "x")
     log_ticks(ax, "y")
-    legend(ax, entries)
+    best = view.best_genes(max(n_labels, 0))
+    best = best[shown[best] & np.asarray(classes != "equal")[best]]
+    label_points(ax, x[best], y[best], gene_names(view.fit, gene_symbols)[best].tolist())
+    threshold, n_listed = view.fit.result.options["threshold"], np.count_nonzero(view.gene("qval") <= 0.05)
+    rule = "Most probable class" if threshold is None else f"Probability over {threshold:g}"
+    legend(ax, entries, f"{rule}; {n_listed:,} have q ≤ 0.05")
     return ax
 
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ebayes import _store
 from ebayes._study import Data
 from ebayes._typing import FloatArray, IntArray
 from ebayes.get._model import values_at
-from ebayes.pl._common import DOWN, QUIET, UP, level_colors, level_ticks, plain, title
+from ebayes.pl._common import DOWN, QUIET, UP, level_colors, strips, title, wrapped
 from ebayes.stats.variance._box_cox import transformed
 from ebayes.stats.variance._classes import CLASSES
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
 
@@ -98,12 +98,10 @@ class View:
 
     def strips(self, ax: Axes, values: FloatArray) -> None:
         """Each sample's value as a point above its group, the reference first, with the group's median as a bar."""
-        for x, sign, color in zip((1, 0), (1, -1), self.colors, strict=True):
-            y = values[(self.side == sign) & ~np.isnan(values)]
-            # Steps of the golden ratio spread the points evenly, and alike in every drawing.
-            jitter = (np.arange(len(y)) * 0.618034 + 0.5) % 1 - 0.5
-            ax.plot(x + 0.5 * jitter, y, "o", color=color, markersize=4, alpha=0.8, markeredgewidth=0)
-            if len(y):
-                ax.plot([x - 0.33, x + 0.33], [np.median(y)] * 2, color="black", linewidth=1.2)
-        level_ticks(ax, self.names[::-1])
-        ax.set(xlim=(-0.6, 1.6), xlabel=plain(self.fit.result.arguments["groupby"]))
+        used = self.side != 0
+        groups = pd.Categorical.from_codes((self.side[used] > 0).astype(int), ["reference", "case"])
+        # A level may itself be called "rest", and categories must differ.
+        if len(set(self.names)) == 2:
+            groups = groups.rename_categories(self.names[::-1])
+        strips(ax, groups, values[used], self.colors[::-1], np.median)
+        ax.set_xlabel(wrapped(self.fit.result.arguments["groupby"]))

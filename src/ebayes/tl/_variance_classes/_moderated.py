@@ -11,7 +11,7 @@ from ebayes._typing import FloatArray, IntArray
 from ebayes.stats._expression import Block
 from ebayes.stats.counts import Counts
 from ebayes.stats.variance._classes import CLASSES
-from ebayes.stats.variance._moderated import SharedChange
+from ebayes.stats.variance._shared import SHARED_MARGIN, SharedChange
 from ebayes.tl._run import Analysis
 from ebayes.tl._variance_classes._common import by_comparison, class_analysis, comparison_sides, convergence, filtered
 
@@ -110,5 +110,6 @@ def _describe_shared(comparison: str, shared: SharedChange) -> str:
         verdict = "No change shared by most genes is shown"
     return (
         f"{comparison}: the typical gene's spread is {2**shared.log2_ratio:.2f} times the reference's (95% interval "
-        f"{2**shared.ci_low:.2f} to {2**shared.ci_high:.2f}, p = {shared.pvalue:.2g}). {verdict}"
+        f"{2**shared.ci_low:.2f} to {2**shared.ci_high:.2f}; p = {shared.pvalue:.2g} for a change beyond "
+        f"{SHARED_MARGIN}-fold). {verdict}"
     )
