@@ -6,11 +6,11 @@ import re
 import sys
 from functools import cache, partial
 
-import data
 import matplotlib
 import matplotlib.pyplot as plt
 from measure import best_of_several
 
+import data
 import ebayes as eb
 
 #: Genes x samples.
