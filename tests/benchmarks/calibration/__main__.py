@@ -1,15 +1,14 @@
 """Run the error-rate trials, and print the tables of the error-rates page: means over runs, with standard errors."""
 
 import argparse
-import importlib
 import os
+import runpy
 import sys
 from pathlib import Path
 
-import pandas as pd
-
 HERE = Path(__file__).parent
-sys.path += [str(HERE.parents[1]), str(HERE.parent / "speed")]
+# The modules here have the names of the folders of tests, whose helpers they use.
+sys.path[:1] = [str(HERE.parents[1]), str(HERE.parent / "speed")]
 FAMILIES = ["linear", "patterns", "variance", "factors", "counts", "gene_sets"]
 
 
@@ -52,7 +51,7 @@ def main():
     parser.add_argument("--save", type=Path, help="a folder for every run's figures, as CSV")
     arguments = parser.parse_args()
     for family in arguments.families:
-        tables: dict[str, pd.DataFrame] = importlib.import_module(family).tables(noise(), arguments.runs)
+        tables = runpy.run_path(str(HERE / f"{family}.py"))["tables"](noise(), arguments.runs)
         for number, (title, runs) in enumerate(tables.items()):
             print(f"\n### {title}\n\n{markdown(list(summarised(runs)))}", flush=True)
             if arguments.save:
