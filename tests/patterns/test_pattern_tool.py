@@ -344,7 +344,7 @@ def test_results_follow_their_genes_through_a_file(tmp_path):
 def test_plots_draw_the_fit(options):
     adata = eb.tl.patterns(study(["$A_1^", "B", "C"], n_genes=2000), "group", copy=True, **options)
     bars = eb.pl.pattern_proportions(adata)
-    assert_close(bars.patches[0].get_width(), 100 * eb.get.model(adata, "pattern").proportions.iloc[1:].max())
+    assert_close(bars.patches[0].get_width(), 100 * eb.get.posteriors(adata).mean().iloc[1:].max())
     bars.figure.canvas.draw()
     profile = eb.pl.pattern_profiles(adata, patterns="C | B = $A_1^").axes[0]
     lines = np.array(profile.collections[0].get_segments())[..., 1]

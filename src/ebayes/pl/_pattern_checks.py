@@ -215,13 +215,15 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
         expected = 10 ** np.interp((np.arange(len(genes)) + 0.5) / len(genes), cdf, grid)
         entries = {"Genes": cloud(ax, expected, 10**log_variance, BLUE, markersize=3)}
         entries["Perfect fit"] = ax.plot(expected[[0, -1]], expected[[0, -1]], color=INK, linewidth=0.8)[0]
-        ax.set(xlabel="Quantile under the fitted prior", ylabel=f"Sample {name}", xscale="log", yscale="log")
+        ax.set(xlabel="Quantile under the fitted prior", ylabel=f"Sample {name}")
+        log_ticks(ax, "y")
     else:
         heights, edges = np.histogram(log_variance, 60, density=True)
         entries = {"Genes": ax.stairs(heights, 10**edges, fill=True, color=QUIET)}
         entries["Under the fitted prior"] = ax.plot(10**grid, np.gradient(cdf, grid), color=VERMILION)[0]
         ax.set(xlabel=f"Sample {name}", ylabel="Density (per tenfold)", xscale="log")
         ax.set_xlim(10 ** (edges[0] - 0.2), 10 ** (edges[-1] + 0.2))
+    log_ticks(ax, "x")
     ax.set_title(_title(fit, "Variances and their prior"))
     legend(ax, entries)
     return ax
@@ -236,7 +238,7 @@ def check_panels(fit: Fit) -> list[Panel]:
 
 
 def _title(fit: Fit, text: str) -> str:
-    return ", ".join(filter(None, [text, title(fit)]))
+    return "\n".join(filter(None, [text, title(fit)]))
 
 
 def _varying(fit: Fit) -> IntArray:

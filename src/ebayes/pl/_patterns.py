@@ -65,14 +65,14 @@ def pattern_proportions(
     mod: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The commonest patterns of difference: their fitted share of all genes, and the share that is called.
+    """The commonest patterns of difference: the share of genes expected to have each, and the genes called.
 
     Parameters
     ----------
     adata, key, stratum, mod, ax
         The object, the key of a result of `tl.patterns`, a level of `split_by`, the modality, and where to draw.
     n_patterns
-        How many patterns to show. The title has the share of genes without a difference.
+        The most patterns to show. The title has the share of genes without a difference.
     fdr
         A gene with a `qval` of at most this is counted for its most probable pattern.
 
@@ -87,22 +87,28 @@ def pattern_proportions(
     return _proportions(read_patterns(adata, key, stratum, mod), _at_least_one(n_patterns), fdr, ax)
 
 
-def _proportions(fit: Fit, n_patterns: int, fdr: float, ax: Axes | None, width: int = 48) -> Axes:
-    shares, differs = fit.model["proportions"].to_numpy(), fit.model["codes"].any(axis=1)
-    shown = np.flatnonzero(differs)[np.argsort(-shares[differs], kind="stable")[:n_patterns]]
-    called = np.bincount(_called_pattern(fit, fdr) + 1, minlength=len(shares) + 1)[1:][shown]
+def _proportions(fit: Fit, n_patterns: int, fdr: float, ax: Axes | None, width: int = 48, max_lines: int = 200) -> Axes:
+    tested, differs = fit.gene("prob") > 0, fit.model["codes"].any(axis=1)
+    n_tested = max(int(tested.sum()), 1)
+    shares = fit.matrix("posterior").sum(axis=0, where=tested[:, None]) / n_tested
+    called = np.bincount(_called_pattern(fit, fdr) + 1, minlength=len(shares) + 1)[1:]
+    shown = np.flatnonzero(differs)[np.argsort(-shares[differs], kind="stable")]
+    shown = shown[(called[shown] > 0) | (shares[shown] >= 0.001) | (np.arange(len(shown)) < 4)][:n_patterns]
     labels = [_short_label(fit, k, width) for k in shown]
     n_lines = max(label.count("\n") for label in labels) + 1
-    ax = new_axes(ax, (7.2, 1.7 + len(shown) * (0.16 + 0.14 * n_lines)))
+    shown = shown[: max(max_lines // n_lines, 1)]
+
+    ax = new_axes(ax, (7.2, 1.9 + len(shown) * (0.16 + 0.14 * n_lines)))
     rows = np.arange(len(shown))
-    fitted = ax.barh(rows - 0.2, 100 * shares[shown], 0.4, color=SKY)
-    found = ax.barh(rows + 0.2, 100 * called / max(int(np.sum(fit.gene("prob") > 0)), 1), 0.4, color=BLUE)
-    ax.bar_label(found, [f"{n:,}" for n in called], padding=2, fontsize="x-small")
-    ax.set_yticks(rows, labels, fontsize="small")
+    expected = ax.barh(rows - 0.2, 100 * shares[shown], 0.4, color=SKY)
+    found = ax.barh(rows + 0.2, 100 * called[shown] / n_tested, 0.4, color=BLUE)
+    ax.bar_label(found, [f"{n:,}" for n in called[shown]], padding=2, fontsize="x-small")
+    ax.set_yticks(rows, labels[: len(shown)], fontsize="small")
     ax.set(xlabel="Share of genes (%)", ylabel="Pattern", ylim=(len(shown) - 0.4, -0.6))
     ax.margins(x=0.1)
-    ax.set_title(", ".join(filter(None, [title(fit), f"No difference: {shares[~differs].sum():.1%} of genes"])))
-    legend(ax, {"Fitted proportion": fitted, f"Called at {100 * fdr:g}% FDR (genes)": found}, n_columns=2)
+    ax.set_title("\n".join(filter(None, [title(fit), f"No difference: {shares[~differs].sum():.1%} of genes"])))
+    best = f"Best pattern of {called[shown].sum():,} of the {called.sum():,} genes called at {100 * fdr:g}% FDR"
+    legend(ax, {"Expected (mean posterior)": expected, best: found}, n_columns=1)
     return ax
 
 
@@ -148,7 +154,7 @@ def pattern_profiles(
     figure, axes = new_panels(len(shown), 2 if len(shown) == 4 else 3, (4.0, 3.4))
     for pattern, panel in zip(shown, axes, strict=True):
         _profile(fit, pattern, fdr, panel)
-    figure.suptitle(", ".join(filter(None, [f"Genes called at {100 * fdr:g}% FDR, by best pattern", title(fit)])))
+    figure.suptitle("\n".join(filter(None, [title(fit), f"Called at {100 * fdr:g}% FDR, by best pattern"])))
     return figure
 
 
@@ -166,11 +172,11 @@ def _profile(fit: Fit, pattern: int, fdr: float, ax: Axes) -> Axes:
     for position, level in enumerate(levels):
         ax.plot(np.full(len(centred), position), centred[:, position], "o", ms=3, mew=0, color=color_of[level])
     ax.axhline(0, color=INK, linewidth=0.6, linestyle=":")
-    level_ticks(ax, levels)
+    level_ticks(ax, _short_names(fit))
     ax.set(xlabel=plain(fit.result.arguments["groupby"] or "Condition"), xlim=(-0.3, len(levels) - 0.7))
     ax.set_ylabel(value_label(fit, "Shrunken mean, centred"))
     count = f"{len(genes):,} gene{'s' * (len(genes) != 1)}" + (f", {len(lines)} drawn" * (len(lines) < len(genes)))
-    ax.set_title(f"{_short_label(fit, pattern, 40)}\n{count}", fontsize="medium")
+    ax.set_title(f"{_short_label(fit, pattern, 32)}\n{count}", fontsize="medium")
     return ax
 
 
@@ -190,9 +196,16 @@ def _commonest(fit: Fit, fdr: float) -> IntArray:
     return np.lexsort((-shares, -called, ~differs))[: max(np.count_nonzero(called), 1)]
 
 
+def _short_names(fit: Fit) -> list[str]:
+    """The conditions, with the middle of long names cut out if that leaves them distinct."""
+    names = fit.model["conditions"]
+    short = [name if len(name) <= 22 else f"{name[:12]}…{name[-9:]}" for name in names]
+    return short if len(set(short)) == len(names) else names
+
+
 def _short_label(fit: Fit, pattern: int, width: int) -> str:
     """A pattern's label on lines that break between blocks. If it is long, its largest block is "the rest"."""
-    levels, codes = np.array(fit.model["conditions"], dtype=object), fit.model["codes"][pattern]
+    levels, codes = np.array(_short_names(fit), dtype=object), fit.model["codes"][pattern]
     sizes, sign = np.bincount(codes), " < " if fit.model["ordered"] else " | "
     blocks = [" = ".join(levels[codes == block]) for block in range(len(sizes))]
     if len(sign.join(blocks)) > width and len(sizes) > 1 and sizes.max() > max(np.sort(sizes)[-2], 2):
@@ -231,7 +244,7 @@ def _evidence(prob_de: FloatArray, qval: FloatArray, ax: Axes) -> None:
 @panels_of("patterns")
 def _page(fit: Fit, comparison: str | None) -> list[Panel]:
     return [
-        partial(_proportions, fit, 6, 0.05, width=30),
+        partial(_proportions, fit, 6, 0.05, width=30, max_lines=13),
         partial(_profile, fit, _commonest(fit, 0.05)[0], 0.05),
         partial(_evidence, fit.gene("prob_de"), fit.gene("qval")),
         *check_panels(fit),

@@ -67,6 +67,16 @@ def fit_mixture(
         Stop once an EM step moves no parameter or proportion by more than this.
     max_iter
         The limit on iterations, each of about three EM steps. Reaching it gives a `ConvergenceWarning`.
+
+    Examples
+    --------
+    The proportions of two known normal distributions, with no other parameter:
+
+    >>> x = np.concatenate([np.zeros(75), np.full(25, 10.0)])
+    >>> log_density = -((x - np.array([[0], [10]])) ** 2) / 2
+    >>> fit = fit_mixture(lambda _: log_density, lambda same, _: same, np.empty(0), np.array([0.5, 0.5]))
+    >>> fit.proportions.round(2).tolist()
+    [0.75, 0.25]
     """
     n_parameters, repeats = len(parameters), 1.0 if frequencies is None else frequencies
 
