@@ -117,7 +117,7 @@ def with_plain_null(model):
 
 def slow_posterior(model, density, widened=None):
     joint = model.proportions[0] * density / (model.proportions[0] @ density)
-    which = (model.proportions[0] * (density if widened is None else widened) ** 0.75)[1:]
+    which = (model.proportions[0] * (density if widened is None else widened) ** 0.7)[1:]
     return np.concatenate([joint[:1], joint[1:].sum() * which / which.sum()])
 
 

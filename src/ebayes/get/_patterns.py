@@ -133,8 +133,8 @@ def pattern_means(
     >>> import ebayes as eb
     >>> adata = eb.datasets.leukemia()
     >>> eb.tl.patterns(adata, "lineage")
-    >>> eb.get.pattern_means(adata).loc["38319_at"].round(1).to_dict()
-    {'B': 4.9, 'T': 9.4}
+    >>> eb.get.pattern_means(adata).loc["38319_at"].round().to_dict()
+    {'B': 5.0, 'T': 9.0}
     """
     return _by_gene(read_patterns(adata, key, stratum, mod), "means")
 

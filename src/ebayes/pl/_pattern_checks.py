@@ -224,6 +224,7 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
         ax.set(xlabel=f"Sample {name}", ylabel="Density (per tenfold)", xscale="log")
         ax.set_xlim(10 ** (edges[0] - 0.2), 10 ** (edges[-1] + 0.2))
     log_ticks(ax, "x")
+    ax.tick_params(axis="x", labelsize="small")
     ax.set_title(_title(fit, "Variances and their prior"))
     legend(ax, entries)
     return ax

@@ -21,7 +21,7 @@ Criterion: TypeAlias = Literal["bic", "aic", "hq"]
 
 #: The power of the likelihood by which the default family chooses among patterns of difference. On real noise, with its
 #: heavy tails and with effects that do not scale with it, the likelihood itself is too sure that two means are equal.
-_TEMPERING = 0.75
+_TEMPERING = 0.7
 MAX_CLUSTERS = 20
 #: Genes x patterns x clusters: 2 GB, or 60,000 genes with the 4,140 patterns of 8 conditions.
 MAX_POSTERIORS = 250_000_000
