@@ -1,6 +1,6 @@
 """Example data: one real study, and seeded simulators. Nothing is downloaded."""
 
 from ebayes.datasets._leukemia import leukemia
-from ebayes.datasets._simulate import *  # noqa: F403
+from ebayes.datasets._simulate import simulated_cells, simulated_counts
 
-__all__ = ["leukemia"]
+__all__ = ["leukemia", "simulated_cells", "simulated_counts"]
