@@ -6,6 +6,8 @@ import runpy
 import sys
 from pathlib import Path
 
+import report
+
 HERE = Path(__file__).parent
 # The modules here have the names of the folders of tests, whose helpers they use.
 sys.path[:1] = [str(HERE.parents[1]), str(HERE.parent / "speed")]
@@ -24,24 +26,6 @@ def noise():
     return found
 
 
-def summarised(runs):
-    """A row for each setting: floats and `n_calls` are measurements, and the other columns are labels."""
-    measured = [name for name in runs if runs[name].dtype.kind == "f" or name == "n_calls"]
-    labels = [name for name in runs if name not in measured]
-    for setting, rows in runs.groupby(labels, sort=False, dropna=False):
-        figures = {name: rows[name].dropna() for name in measured}
-        yield (
-            dict(zip(labels, setting, strict=True))
-            | {"runs": len(rows)}
-            | {
-                name: f"{x.mean():.{1 if x.mean() > 2 else 3}f} ± {x.sem():.{1 if x.mean() > 2 else 3}f}"
-                if len(x)
-                else ""
-                for name, x in figures.items()
-            }
-        )
-
-
 def main():
     from measure import markdown
 
@@ -53,7 +37,7 @@ def main():
     for family in arguments.families:
         tables = runpy.run_path(str(HERE / f"{family}.py"))["tables"](noise(), arguments.runs)
         for number, (title, runs) in enumerate(tables.items()):
-            print(f"\n### {title}\n\n{markdown(list(summarised(runs)))}", flush=True)
+            print(f"\n### {title}\n\n{markdown(list(report.rows(title, runs)))}", flush=True)
             if arguments.save:
                 runs.to_csv(arguments.save / f"{family}_{number}.csv", index=False)
 
