@@ -1,10 +1,10 @@
-"""The quick curves against the plain smoother, and what keeps a dye-bias curve sane."""
+"""Lowess against its definition, and what keeps a dye-bias curve sane."""
 
 import numpy as np
 import pytest
 
 from ebayes import stats
-from ebayes.stats.normalize import _curves
+from ebayes.stats._smooth import _sums, lowess_rows
 from reference import assert_close
 
 SHAPES = {
@@ -25,21 +25,68 @@ def rows(shape, n=600):
     return x, y
 
 
-@pytest.mark.parametrize("span", [0.1, 0.3, 0.7, 1.0])
+def slow_lowess(x, y, prior, span):
+    """The definition, one anchor at a time."""
+    plain, anchors = prior is None, [x[0]]
+    prior = np.ones(len(x)) if plain else prior
+    gaps = np.sort(np.diff(x))
+    step = 0.01 * np.ptp(x) if plain else min(gaps[: len(gaps) - i].sum() / (200 - i) for i in range(200))
+    while anchors[-1] < x[-1]:
+        within = x[x <= anchors[-1] + step].max()
+        anchors.append(within if plain and within > anchors[-1] else x[x > within].min(initial=x[-1]))
+    distance = np.abs(x - np.array(anchors)[:, None])
+    needed = int(span * len(x) + 1e-7) if plain else span * prior.sum() * (1 - 1e-14)
+    radius = np.sort(distance)[range(len(anchors)), np.argmax(prior[distance.argsort()].cumsum(axis=1) >= needed, 1)]
+    distance /= np.maximum(radius, 1e-300)[:, None]
+
+    def snapped(relative):
+        return np.where(relative > 0.999, 1, relative * (relative > 0.001)) if plain else np.minimum(relative, 1)
+
+    robustness = 1
+    for _ in range(4):
+        w = (1 - snapped(distance) ** 3) ** 3 * prior * robustness
+        total = w.sum(axis=1)
+        mean_x = w @ x / total
+        squares = np.sum(w * (x - mean_x[:, None]) ** 2, axis=1)
+        sloped = squares / total > (0.001 * np.ptp(x)) ** 2 if plain else squares >= 1e-7
+        slope = (w * (x - mean_x[:, None])) @ y / np.where(sloped, squares, np.inf)
+        smooth = np.interp(x, anchors, w @ y / total + slope * (anchors - mean_x))
+        residual = np.abs(y - smooth)
+        median = np.median(residual) if plain else np.quantile(residual, 0.5, weights=prior, method="inverted_cdf")
+        robustness = (1 - snapped(residual / (6 * median)) ** 2) ** 2
+    return smooth
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("span", [0.1, 0.3, 1.0])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_running_sums_give_the_plain_smoother(shape, span):
+def test_lowess_follows_its_definition(shape, span, weighted):
     x, y = rows(shape)
-    expected = [stats.lowess(*row, span=span) for row in zip(x, y, strict=True)]
-    assert_close(_curves.smooth_rows(x, y, span), expected, 2e-8)
+    prior = np.random.default_rng(1).lognormal(size=x.shape) if weighted else None
+    smooth = lowess_rows(x, y, prior, span)
+    assert np.array_equal(np.isnan(smooth), np.isnan(y))
+    for i, seen in enumerate(~np.isnan(y)):
+        assert_close(
+            smooth[i, seen], slow_lowess(x[i, seen], y[i, seen], prior[i, seen] if weighted else None, span), 2e-8
+        )
 
 
-def test_ordinary_rows_do_not_need_the_plain_smoother(monkeypatch):
-    monkeypatch.delattr(_curves, "lowess")
-    x, y = rows("normal")
-    assert np.array_equal(np.isnan(_curves.smooth_rows(x, y, 0.3)), np.isnan(y))
+def test_ordinary_windows_are_not_summed_point_by_point(monkeypatch):
+    summed, tricube = [], _sums._tricube
+    monkeypatch.setattr(_sums, "_tricube", lambda *arguments: summed.append(1) or tricube(*arguments))
+    lowess_rows(*rows("normal"), None, 0.5)
+    assert not summed
+    lowess_rows(*rows("two modes"), None, 0.1)
+    assert summed
 
 
-def test_degenerate_rows_do_not_disturb_their_neighbours():
+def test_few_weighted_points_get_one_straight_line():
+    x, y, weights = np.random.default_rng(0).random((3, 7))
+    assert_close(stats.lowess(x, y, weights=weights), np.polyval(np.polyfit(x, y, 1, w=np.sqrt(weights)), x))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_degenerate_rows_do_not_disturb_their_neighbours(weighted):
     x, y = (np.vstack([values, values]) for values in rows("normal"))
     x[0] = 1
     x[1, :400] = x[1, 400]
@@ -47,7 +94,10 @@ def test_degenerate_rows_do_not_disturb_their_neighbours():
     y[3, 5:] = np.nan
     y[5] = np.nan
     y[6] = 3
-    assert_close(_curves.smooth_rows(x, y, 0.3), [stats.lowess(*row) for row in zip(x, y, strict=True)])
+    prior = np.random.default_rng(1).lognormal(0, weighted, x.shape)
+    prior[7] = 2
+    alone = [stats.lowess(*row, weights=weights) for *row, weights in zip(x, y, prior, strict=True)]
+    assert_close(lowess_rows(x, y, prior, 0.3), alone)
 
 
 def test_an_array_curve_is_held_level_where_no_usable_spot_supports_it():

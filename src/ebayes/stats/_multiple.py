@@ -1,4 +1,4 @@
-"""Multiple testing: adjusted p-values, and q-values from posterior probabilities."""
+"""Adjusted p-values, q-values from posterior probabilities, and the order statistics that other methods share."""
 
 from typing import Literal, TypeAlias, get_args
 
@@ -90,3 +90,22 @@ def trimmed_mean(values: FloatArray, fraction: float) -> float:
     """The mean without the given fraction of values at each end."""
     n_cut = int(fraction * len(values))
     return float(np.sort(values)[n_cut : len(values) - n_cut].mean())
+
+
+def median_observed(values: FloatArray) -> float:
+    """The median of the values that are not missing, or NaN. One partition, where NumPy's median makes three."""
+    observed = values[~np.isnan(values)]
+    if not len(observed):
+        return np.nan
+    middle = len(observed) // 2
+    observed.partition(middle)
+    return float(observed[middle] if len(observed) % 2 else (observed[:middle].max() + observed[middle]) / 2)
+
+
+def weighted_median(values: FloatArray, weights: FloatArray) -> float:
+    """The value that splits the weight in half; the mean of two neighbours where the split is exact."""
+    order = np.argsort(values)
+    order = order[weights[order] > 0]
+    cumulative = np.cumsum(weights[order])
+    half = cumulative[-1] / 2
+    return float(values[order[[cumulative.searchsorted(half, "left"), cumulative.searchsorted(half, "right")]]].mean())

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from ebayes._messages import progress
 from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block, Expression, Total
-from ebayes.stats._multiple import sort_observed
-from ebayes.stats.normalize._curves import check_span, median_observed, smooth_rows
+from ebayes.stats._multiple import median_observed, sort_observed
+from ebayes.stats._smooth import check_span, lowess_rows
 
 
 def normalize_quantiles(values: ArrayLike | Expression) -> FloatArray:
@@ -135,7 +135,7 @@ def normalize_cyclic_loess(values: ArrayLike | Expression, *, span: float = 0.7,
         ascending = mean[order]
         for sample in progress(result, len(result), "Cyclic loess"):
             ordered = sample[order]
-            sample[order] = ordered - smooth_rows(ascending[None], (ordered - ascending)[None], span)[0]
+            sample[order] = ordered - lowess_rows(ascending[None], (ordered - ascending)[None], None, span)[0]
     return result
 
 

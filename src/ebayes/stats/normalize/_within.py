@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from ebayes._messages import check_choice
 from ebayes._typing import BoolArray, FloatArray, IntArray
-from ebayes.stats._smooth import lowess, weighted_median
-from ebayes.stats.normalize._curves import check_span, median_observed, smooth_rows
+from ebayes.stats._multiple import median_observed, weighted_median
+from ebayes.stats._smooth import check_span, lowess_rows
 
 WithinMethod: TypeAlias = Literal["median", "loess", "print_tip_loess"]
 
@@ -143,11 +143,9 @@ def _spots_by_tip(tips: IntArray, sizes: IntArray, chosen: BoolArray) -> IntArra
 
 def _smooth(a: FloatArray, m: FloatArray, prior: FloatArray | None, span: float) -> FloatArray:
     """The lowess of M on A in each row, which is sorted by A."""
-    if prior is None or np.ptp(prior[~np.isnan(m)]) == 0:
-        return smooth_rows(a, m, span)
     # Weights are relative: on a tiny scale they must not all be clipped to the same value.
-    prior = np.maximum(prior / min(prior.max(), 1), _LEAST_WEIGHT)
-    return np.array([lowess(x, y, weights=w, span=span) for x, y, w in zip(a, m, prior, strict=True)])
+    relative = None if prior is None else np.maximum(prior / min(prior.max(), 1), _LEAST_WEIGHT)
+    return lowess_rows(a, m, relative, span)
 
 
 def _supported_range(curves: FloatArray, m: FloatArray, usable: BoolArray) -> tuple[FloatArray, FloatArray]:
