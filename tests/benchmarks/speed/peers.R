@@ -57,6 +57,9 @@ task <- switch(arguments[2],
     fry(y, ids2indices(sets(), rownames(y)), design(), 2)
     NULL
   },
+  subtract = function() backgroundCorrect(channels, "subtract")$R[, 1],
+  ratios = function() MA.RG(channels, bc.method = "none")$M[, 1],
+  within_median = function() normalizeWithinArrays(channels, layout, "median", bc.method = "none")$M[, 1],
   normexp = function() backgroundCorrect(channels, "normexp", verbose = FALSE)$R[, 1],
   loess = function() normalizeWithinArrays(channels, layout, "loess", bc.method = "none")$M[, 1],
   print_tip = function() normalizeWithinArrays(channels, layout, "printtiploess", bc.method = "none")$M[, 1]

@@ -139,14 +139,32 @@ WORKLOADS = {
         )
         for method, n in {"quantile": 100, "cyclic_loess": 12}.items()
     },
-    "normalise by median, 20,000 x 100": Workload(
-        logs(20_000, 100, form=np.exp2),
-        step("normalize_between_samples", method="median", input_scale="linear", key_added="k"),
+    **{
+        f"normalise by median, 20,000 x {n}": Workload(
+            logs(20_000, n, form=np.exp2),
+            step("normalize_between_samples", method="median", input_scale="linear", key_added="k"),
+            2,
+            {"limma": "median"},
+        )
+        for n in (12, 100)
+    },
+    **{
+        f"batch removal, 20,000 x {n}": Workload(
+            logs(20_000, n), step("remove_batch_effect", "batch", keep="group", key_added="k"), 2, {"limma": "batch"}
+        )
+        for n in (12, 100)
+    },
+    "background subtraction, 20,000 x 12": Workload(
+        colours,
+        step("correct_background", "red", "green", layer_out="corrected_red", **BACKGROUNDS),
         2,
-        {"limma": "median"},
+        {"limma": "subtract"},
     ),
-    "batch removal, 20,000 x 100": Workload(
-        logs(20_000, 100), step("remove_batch_effect", "batch", keep="group", key_added="k"), 2, {"limma": "batch"}
+    "M and A, 20,000 x 12": Workload(
+        colours, step("log_ratios", "red", "green", layer_out="M"), 2, {"limma": "ratios"}
+    ),
+    "median within arrays, 20,000 x 12": Workload(
+        colours, within_arrays(method="median"), 2, {"limma": "within_median"}
     ),
     "normexp, 20,000 x 12": Workload(
         colours,
