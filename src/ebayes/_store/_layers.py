@@ -44,7 +44,7 @@ def write_step(
     records = _records(adata)
     for name in [*layers, *columns["obs"], *columns["var"]]:
         check_key(name)
-    taken = [f"layers[{name!r}]" for name in layers if name == source_layer or not _replaceable(adata, name)]
+    taken = [f"layers[{name!r}]" for name in layers if name == source_layer or not _replaceable(adata, name, records)]
     for slot, new in columns.items():
         present = getattr(adata, slot).columns
         taken += [f"{slot}[{name!r}]" for name in new if name in present and name not in records[slot]]
@@ -59,10 +59,8 @@ def write_step(
             if new:
                 setattr(adata, slot, in_memory(getattr(adata, slot)).assign(**new))
                 records[slot] = sorted({*records[slot], *new})
-        adata.uns[RECORDS] = encode(records)
-        for name, (values, record) in layers.items():
-            adata.layers[name] = values
-            record_layer(adata, name, values, record)
+        adata.layers.update({name: values for name, (values, _) in layers.items()})
+        _record(adata, records, layers)
 
 
 def record_layer(adata: AnnData, name: str | None, values: Any, record: LayerRecord) -> None:
@@ -70,9 +68,12 @@ def record_layer(adata: AnnData, name: str | None, values: Any, record: LayerRec
 
     Each gene's range goes to `varm`. It tells later whether a matrix is still this one, even after subsetting.
     """
-    records = _records(adata)
-    records["layers"][name or ""] = vars(record)
-    adata.varm[_range_name(name)] = _ranges(values)
+    _record(adata, _records(adata), {name or "": (values, record)})
+
+
+def _record(adata: AnnData, records: dict[str, Any], layers: Mapping[str, tuple[Any, LayerRecord]]) -> None:
+    records["layers"] |= {name: vars(record) for name, (_, record) in layers.items()}
+    adata.varm.update({_range_name(name): _ranges(values) for name, (values, _) in layers.items()})
     adata.uns[RECORDS] = encode(records)
 
 
@@ -87,14 +88,14 @@ def recorded_scale(
     adata: AnnData, layer: str | None, genes: IntArray, low: FloatArray, high: FloatArray
 ) -> LayerRecord | None:
     """The record of the matrix whose genes have these ranges, wherever it has been copied to; or None."""
-    best, found = 0.0, None
-    for name, record in _records(adata)["layers"].items():
-        if record["scale"] is not None:
-            agreement = _agreement(adata, name, genes, low, high)
-            # Under its own name any sign will do. Elsewhere, chance agreement of whole numbers must not.
-            agreement = agreement + 1 if agreement and name == (layer or "") else agreement * (agreement > 0.01)
-            if agreement > best:
-                best, found = agreement, LayerRecord(**record)
+    records = {name: record for name, record in _records(adata)["layers"].items() if record["scale"] is not None}
+    # Under its own name any sign will do. Elsewhere, chance agreement of whole numbers must not.
+    if (own := records.pop(layer or "", None)) and _agreement(adata, layer or "", genes, low, high):
+        return LayerRecord(**own)
+    best, found = 0.01, None
+    for name, record in records.items():
+        if (agreement := _agreement(adata, name, genes, low, high)) > best:
+            best, found = agreement, LayerRecord(**record)
     return found
 
 
@@ -122,27 +123,31 @@ def _ranges(values: Any) -> FloatArray:
     if sparse.issparse(values):
         return np.column_stack([values.min(axis=0).toarray().ravel(), values.max(axis=0).toarray().ravel()]) * 1.0
     values = np.asarray(values)
-    return np.column_stack([np.fmin.reduce(values), np.fmax.reduce(values)]).astype(float)
+    return np.stack([np.fmin.reduce(values), np.fmax.reduce(values)], axis=1, dtype=float)
 
 
 def _agreement(adata: AnnData, name: str, genes: IntArray, low: FloatArray, high: FloatArray) -> float:
     """The share of genes that still reach a recorded limit other than 0, or 0 if any gene is outside its limits."""
-    if _range_name(name) not in adata.varm or not len(genes):
+    stored = adata.varm.get(_range_name(name))
+    if stored is None or not len(genes):
         return 0.0
-    limits = np.asarray(in_memory(adata.varm[_range_name(name)]))[genes]
-    # The slack allows for a conversion to float32.
-    slack = 2e-7 * np.abs(limits)
-    now = np.column_stack([low, high])
-    if np.any(low < limits[:, 0] - slack[:, 0]) or np.any(high > limits[:, 1] + slack[:, 1]):
-        return 0.0
-    return float(np.mean(((np.abs(now - limits) <= slack) & (limits != 0)).any(axis=1)))
+    reached = np.zeros(len(genes), dtype=bool)
+    for limits, now, outwards in zip(np.asarray(in_memory(stored)).T, (low, high), (-1, 1), strict=True):
+        limit = limits[genes]
+        # The slack allows for a conversion to float32.
+        beyond, slack = outwards * (now - limit), 2e-7 * np.abs(limit)
+        if np.any(beyond > slack):
+            return 0.0
+        reached |= (beyond >= -slack) & (limit != 0)
+    return np.count_nonzero(reached) / len(genes)
 
 
-def _replaceable(adata: AnnData, name: str) -> bool:
+def _replaceable(adata: AnnData, name: str, records: Mapping[str, Any]) -> bool:
     """Whether there is no such layer, or it is one that we wrote and that is unchanged."""
-    if name not in adata.layers:
+    # AnnData validates every layer each time that `layers` is read.
+    if (values := adata.layers.get(name)) is None:
         return True
-    if name not in _records(adata)["layers"] or isinstance(adata.layers[name], pd.DataFrame):
+    if name not in records["layers"] or isinstance(values, pd.DataFrame):
         return False
-    low, high = _ranges(adata.layers[name]).T
+    low, high = _ranges(values).T
     return _agreement(adata, name, np.arange(adata.n_vars), low, high) > 0 or not np.any(high)

@@ -84,7 +84,8 @@ def correct_background(
             corrected = read_channel(source, foreground, colour) - local
             if method == "normexp":
                 _replace_by_signal(corrected, source.obs.index, colour)
-            corrected += offset
+            if offset:
+                corrected += offset
             layers[f"{key_added}_{colour}"] = corrected, LayerRecord("linear")
     return write_layers(adata, source, layers, inputs, f"Corrected the background by {method}", copy=copy)
 
@@ -224,7 +225,7 @@ def normalize_within_arrays(
     if weights is not None:
         source.matrix(weights, "weights")
     m = read_layer(source, ratios, "ratios")
-    if (largest := np.fmax.reduce(np.abs(m), axis=None, initial=0)) > 50:
+    if (largest := max(np.fmax.reduce(m, axis=None, initial=0), -np.fmin.reduce(m, axis=None, initial=0))) > 50:
         msg = f"`ratios={ratios!r}` reaches {largest:.4g}: these are not log ratios. Run `eb.pp.log_ratios` first."
         raise ValueError(msg)
     facts = recorded_facts(source, ratios, m)

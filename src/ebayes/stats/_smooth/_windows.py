@@ -70,12 +70,12 @@ def _anchors(x: FloatArray, *, plain: bool) -> IntArray:
         without_largest_gaps = np.cumsum(np.sort(np.diff(x)))[::-1][:_N_WEIGHTED_ANCHORS]
         step = np.min(without_largest_gaps / np.arange(_N_WEIGHTED_ANCHORS, 0, -1))
     # Memory views give plain numbers, which are quicker in a loop than NumPy's.
-    values, beyond = np.ascontiguousarray(x).data, x[:-1].searchsorted(x + step, "right").data
+    values, within = np.ascontiguousarray(x).data, x[1:].searchsorted(x + step, "right").data
     anchors, current, last = [0], 0, values[-1]
     while (at := values[current]) < last:
-        current = beyond[current]
-        if plain and last > at + step and values[current - 1] > at:
-            current -= 1
+        current = within[current]
+        if values[current] == at or (not plain and values[current] < last):
+            current += 1
         anchors.append(current)
     return np.array(anchors)
 

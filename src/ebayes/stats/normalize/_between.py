@@ -141,6 +141,8 @@ def normalize_cyclic_loess(values: ArrayLike | Expression, *, span: float = 0.7,
 
 def gene_means(values: FloatArray) -> FloatArray:
     """Each gene's mean over the samples that have it, or NaN, without a copy of the matrix."""
+    if not np.isnan(total := values.sum(axis=0)).any():
+        return total / len(values)
     total, count = np.zeros((2, values.shape[1]))
     for sample in values:
         observed = ~np.isnan(sample)

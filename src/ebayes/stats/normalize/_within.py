@@ -38,9 +38,13 @@ class DyeBias:
 
 def log_ratios(red: FloatArray, green: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The log2 ratio M of red to green and their mean log2 intensity A, both missing unless both are positive."""
-    positive = (red > 0) & (green > 0)
-    log_red, log_green = (np.log2(np.where(positive, channel, np.nan)) for channel in (red, green))
-    return log_red - log_green, (log_red + log_green) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_red, log_green = np.log2(red), np.log2(green)
+        m, a = log_red - log_green, np.add(log_red, log_green, out=log_red)
+    a *= 0.5
+    lacking = ~np.isfinite(m)
+    m[lacking] = a[lacking] = np.nan
+    return m, a
 
 
 def dye_bias(
@@ -87,8 +91,10 @@ def dye_bias(
     usable = ~np.isnan(m) if prior is None else ~np.isnan(m) & (prior > 0)
     no_tips = np.zeros(0, dtype=int)
     if method == "median" or span * np.count_nonzero(usable) < _MIN_SPOTS_IN_WINDOW:
-        plain = prior is None or not usable.any()
-        median = median_observed(m[usable]) if plain else weighted_median(m[usable], prior[usable])  # type: ignore[index]
+        if prior is None:
+            median = median_observed(m)
+        else:
+            median = weighted_median(m[usable], prior[usable]) if usable.any() else np.nan
         return DyeBias(0 * m + median, no_tips, fallback_to_median=method != "median")
     if method == "loess":
         return DyeBias(_array_curve(m, a, prior, usable, span), no_tips)
