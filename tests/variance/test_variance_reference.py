@@ -41,13 +41,20 @@ def stored_parameters(case):
     return ClassParameters(*arrays), np.array([stored[f"pi.{i}"] for i in (1, 2, 3)])
 
 
+def to_vector(model, parameters):
+    rho = parameters.correlation
+    log_ratio = np.log((1 + (model.n_samples - 1) * rho) / (1 - rho))
+    mean, log_variance = (parameters.mean - model.origin) / model.unit, np.log(parameters.variance / model.unit**2)
+    return np.ravel([mean, log_variance, log_ratio])
+
+
 def at_stored_parameters(adata, case):
     """The posterior and the penalised log-likelihood."""
     side = np.where(adata.obs["status"] == "case", 1, -1)
     groups = modelled_values(adata.X, side, standardize=case["options"]["scaleFlag"])
     model = ExchangeableModel([moments(group) for group in groups], [len(group) for group in groups])
     parameters, proportions = stored_parameters(case)
-    posterior, log_likelihood = mixture_posterior(model.log_density(model.to_vector(parameters)), proportions)
+    posterior, log_likelihood = mixture_posterior(model.log_density(to_vector(model, parameters)), proportions)
     return posterior.T, log_likelihood + scipy_stats.dirichlet.logpdf(proportions / proportions.sum(), [2, 2, 2])
 
 

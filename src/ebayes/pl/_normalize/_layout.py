@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ebayes._study import (
-    Source,
-    categories,
-    is_missing,
-)
+from ebayes._study import Source, categories, is_missing
 from ebayes.pl._common import BLUE, QUIET, level_colors
-
-if TYPE_CHECKING:
-    pass
 
 
 def sample_groups(source: Source, color: str | None, *, by_sample: bool = True) -> tuple[pd.Categorical, list[Any]]:

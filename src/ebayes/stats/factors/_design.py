@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ebayes._typing import FloatArray, IntArray
-from ebayes.stats.linear._design import orthonormal
+from ebayes.stats.linear._design import orthonormal, outside
 from ebayes.stats.linear._model import Clusters, LinearModel, linear_model
 
 
@@ -40,11 +40,6 @@ class SplitDesign:
         size = np.bincount(self.blocks.codes)[:, None]
         between, within = (1 + (size - 1) * rho) ** power, (1 - rho) ** power
         return within * values + ((between - within) / size * (self.blocks.members @ values))[self.blocks.codes]
-
-
-def outside(basis: FloatArray, columns: FloatArray) -> FloatArray:
-    """What an orthonormal basis leaves of the columns."""
-    return columns - basis @ (basis.T @ columns)
 
 
 def split_design(model: LinearModel, absorb: IntArray | None) -> SplitDesign:

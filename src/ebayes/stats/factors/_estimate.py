@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from ebayes._messages import check_choice
 from ebayes.stats._expression import Expression
-from ebayes.stats.factors._design import SplitDesign, outside, split_design
+from ebayes.stats.factors._design import SplitDesign, split_design
 from ebayes.stats.factors._factors import Factors
 from ebayes.stats.factors._famt import famt_factors
 from ebayes.stats.factors._residual import residual_factors
+from ebayes.stats.linear._design import outside
 from ebayes.stats.linear._model import linear_model
 from ebayes.stats.prior._squeeze import MIN_GENES
 

@@ -41,6 +41,11 @@ class Factors:
         return self.scores.shape[1]
 
     @property
+    def communality(self) -> FloatArray:
+        """Each gene's share of variance that the factors explain."""
+        return np.where(np.isnan(self.specific_variance), np.nan, np.sum(self.loadings**2, axis=1))
+
+    @property
     def common_variance(self) -> float:
         """The share of the standardised genes' variance that the factors explain."""
         common = np.nansum(self.loadings**2)

@@ -15,10 +15,10 @@ from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block, Expression, Total
 from ebayes.stats.factors import _choice
 from ebayes.stats.factors._confounding import EffectsOnLoadings, regress_effects
-from ebayes.stats.factors._design import SplitDesign, outside
+from ebayes.stats.factors._design import SplitDesign
 from ebayes.stats.factors._factors import Factors, leading_axes, no_factors, rotated
 from ebayes.stats.factors._sample import enough_genes
-from ebayes.stats.linear._design import orthonormal
+from ebayes.stats.linear._design import orthonormal, outside
 from ebayes.stats.linear._fit import LinearFit, fit_linear
 from ebayes.stats.linear._model import LinearModel
 from ebayes.stats.linear._solver import Solution, solve

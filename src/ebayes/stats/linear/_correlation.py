@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from ebayes._typing import BoolArray, FloatArray, IntArray
 from ebayes.stats._expression import Block, Expression
 from ebayes.stats._multiple import trimmed_mean
-from ebayes.stats.linear._design import indicators
+from ebayes.stats.linear._design import indicators, outside
 from ebayes.stats.linear._model import Clusters, LinearModel, check_samples, linear_model
 from ebayes.stats.linear._solver import Solution, inverse_root, multiply, solve
 
@@ -109,7 +109,7 @@ def _shares_by_spectrum(solution: Solution, clusters: Clusters) -> tuple[_Shares
     root_weights, df = np.sqrt(solution.weights), solution.df[0]
     members = indicators(clusters.codes) * (root_weights > 0)
     fitted = root_weights * solution.model.basis @ solution.root[:, :, 0].T
-    directions, singular, _ = np.linalg.svd(members - fitted @ (fitted.T @ members), full_matrices=False)
+    directions, singular, _ = np.linalg.svd(outside(fitted, members), full_matrices=False)
     directions, eigenvalues = directions[:, singular > 1e-6], singular[singular > 1e-6] ** 2
     identified = _identified(solution.model, df, members.sum(axis=0), eigenvalues.sum(), eigenvalues @ eigenvalues)
 
@@ -213,8 +213,8 @@ def _descending_root(
         # Where the gap is flat or rising, the secant says nothing about the distance: stride on.
         step = np.where(slope < 0, value / np.maximum(-slope, 1e-12), 2 * np.sign(value) * np.abs(x - last_x))
         new = np.clip(x + np.clip(step, -3, 3), lowest, highest)
-        outside = (new != x) & ((new <= below) | (new >= above))
-        new[outside] = (below[outside] + above[outside]) / 2
+        escaped = (new != x) & ((new <= below) | (new >= above))
+        new[escaped] = (below[escaped] + above[escaped]) / 2
         roots[genes], moving = new, np.abs(new - x) > _TOLERANCE
         genes, x, last_x, last_value, below, above = (a[moving] for a in (genes, new, x, value, below, above))
     return roots

@@ -35,8 +35,8 @@ class ColumnSpace:
     def estimable(self, contrasts: FloatArray) -> BoolArray:
         """Whether the design determines each contrast (design columns x contrasts)."""
         conditioned = self.conditioner.T @ contrasts
-        outside = conditioned - self.rows @ (self.rows.T @ conditioned)
-        return np.linalg.norm(outside, axis=0) <= 10 * RANK_TOLERANCE * np.linalg.norm(conditioned, axis=0)
+        left = outside(self.rows, conditioned)
+        return np.linalg.norm(left, axis=0) <= 10 * RANK_TOLERANCE * np.linalg.norm(conditioned, axis=0)
 
     def over_samples(self, contrasts: FloatArray) -> FloatArray:
         """Samples x contrasts: each estimable contrast as a weighted sum of the samples' expected values."""
@@ -44,8 +44,7 @@ class ColumnSpace:
 
     def spans(self, columns: FloatArray) -> bool:
         """Whether the design can fit these columns exactly."""
-        outside = columns - self.basis @ (self.basis.T @ columns)
-        return bool(np.linalg.norm(outside) <= RANK_TOLERANCE * np.linalg.norm(columns))
+        return bool(np.linalg.norm(outside(self.basis, columns)) <= RANK_TOLERANCE * np.linalg.norm(columns))
 
 
 def column_space(design: FloatArray) -> ColumnSpace:
@@ -83,6 +82,11 @@ def orthonormal(columns: FloatArray, scale: float | None = None) -> FloatArray:
     """An orthonormal basis of the columns, without directions that are negligible beside `scale` (or the largest)."""
     left, singular, _ = np.linalg.svd(columns, full_matrices=False)
     return left[:, singular > RANK_TOLERANCE * (scale or singular.max(initial=0))]
+
+
+def outside(basis: FloatArray, columns: FloatArray) -> FloatArray:
+    """What an orthonormal basis leaves of the columns."""
+    return columns - basis @ (basis.T @ columns)
 
 
 def indicators(codes: IntArray) -> FloatArray:

@@ -11,7 +11,7 @@ from ebayes.stats._tails import f_tail
 from ebayes.stats.linear._model import linear_model
 from ebayes.stats.linear._solver import solve
 from ebayes.stats.patterns._evidence import Parameters
-from ebayes.stats.patterns._families import FAMILIES, BlockSums
+from ebayes.stats.patterns._families import FAMILIES, BlockSums, gamma_shape
 
 
 def variance_prior(family: str, parameters: Parameters, shared: Mapping[str, FloatArray]) -> tuple[float, float]:
@@ -64,5 +64,5 @@ def quantile_pairs(values: FloatArray, design: FloatArray, family: str) -> tuple
     if family != "GG":
         return special.ndtri(probability), observed
     relative = np.exp(observed) / np.exp(observed).mean()
-    shape = (1 + np.sqrt(1 + 2 * observed.var())) / (2 * observed.var())
+    shape = gamma_shape(observed.var())
     return special.gammaincinv(shape, probability) / shape, relative

@@ -91,10 +91,14 @@ def _gamma_gamma_means(blocks: BlockSums, alpha: float, alpha0: float, nu: float
     return InverseGammaMeans(blocks.n * alpha + alpha0, alpha * (nu + blocks.total))
 
 
-def _gamma_gamma_start(conditions: BlockSums) -> dict[str, float]:
+def gamma_shape(variance_of_log: float) -> float:
     """By moments: the log of a Gamma variable has a variance of about 1 / shape + 1 / (2 shape^2)."""
+    return (1 + np.sqrt(1 + 2 * variance_of_log)) / (2 * variance_of_log)
+
+
+def _gamma_gamma_start(conditions: BlockSums) -> dict[str, float]:
     normal = _lognormal_start(conditions)
-    alpha, alpha0 = ((1 + np.sqrt(1 + 2 * normal[name])) / (2 * normal[name]) for name in ("sigma2", "tau2"))
+    alpha, alpha0 = gamma_shape(normal["sigma2"]), gamma_shape(normal["tau2"])
     return {"alpha": alpha, "alpha0": alpha0, "nu": np.exp(normal["mu0"] + special.digamma(alpha0)) / alpha}
 
 

@@ -65,14 +65,6 @@ class ExchangeableModel:
         columns = 4 * sizes.searchsorted(group.n)[:, None] + np.arange(4)
         return csr_array((terms.ravel(), columns.ravel(), np.arange(0, terms.size + 1, 4)))
 
-    def to_vector(self, parameters: ClassParameters) -> FloatArray:
-        """The parameter vector of parameters in the data's units."""
-        rho = parameters.correlation
-        log_ratio = np.log((1 + (self.n_samples - 1) * rho) / (1 - rho))
-        return np.ravel(
-            [(parameters.mean - self.origin) / self.unit, np.log(parameters.variance / self.unit**2), log_ratio]
-        )
-
     def to_parameters(self, vector: FloatArray) -> ClassParameters:
         """The parameters in the data's units."""
         mean, components = self._unpack(vector)
