@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,6 +64,13 @@ def check_fraction(argument: str, value: float) -> None:
     """Refuse a level or proportion that is not strictly between 0 and 1."""
     if not 0 < value < 1:
         msg = f"`{argument}` must lie between 0 and 1, such as 0.05 for 5%, but is {value!r}."
+        raise ValueError(msg)
+
+
+def check_count(argument: str, value: object, least: int = 1) -> None:
+    """Refuse what is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        msg = f"`{argument}` must be a whole number, {least} or more, but is {value!r}."
         raise ValueError(msg)
 
 

@@ -124,7 +124,7 @@ def test_strata_have_their_own_factors():
         ({"n_factors": 2, "mask_var": np.arange(600) < 5}, ValueError, "noise of 5 genes"),
         ({"method": "FAMT"}, ValueError, "Did you mean 'famt'"),
         ({"method": "famt", "weights": "age"}, ValueError, "neither missing values nor weights"),
-        ({"method": "famt", "robust": True}, ValueError, "variance prior"),
+        ({"method": "famt", "robust": True}, ValueError, "cannot take `robust`"),
         ({"method": "famt", "block": "dose"}, ValueError, "no blocks"),
         ({"pi0_method": "density"}, ValueError, "convex"),
         ({"adjusted_layer": "a/b"}, ValueError, "adjusted_layer"),

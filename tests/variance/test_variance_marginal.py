@@ -153,10 +153,10 @@ def test_tests_leave_missing_values_out(test):
     values, case = with_missing(simulated((9, 8), 12, n_changed=2)).X, np.arange(17) >= 9
     values[:8, 0], values[:, 1] = np.nan, 0.1
     result = eb.stats.variance_test(values, case, test)
-    assert np.isnan(result.pvalue[:2]).all()
-    for gene, pvalue in zip(values.T[2:], result.pvalue[2:], strict=True):
+    assert np.isnan(result.pval[:2]).all()
+    for gene, pval in zip(values.T[2:], result.pval[2:], strict=True):
         kept = ~np.isnan(gene)
-        assert_close(pvalue, eb.stats.variance_test(gene[kept, None], case[kept], test).pvalue)
+        assert_close(pval, eb.stats.variance_test(gene[kept, None], case[kept], test).pval)
 
 
 def test_the_iteration_limit_warns():

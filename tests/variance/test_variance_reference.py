@@ -95,7 +95,7 @@ def test_the_eight_tests(test):
     result = eb.stats.variance_test(adata.X, adata.obs["status"] == "case", test)
     assert_close(result.statistic, expected[f"{test}_stat"])
     # R takes 1 - cdf, which leaves an absolute error.
-    np.testing.assert_allclose(result.pvalue, expected[f"{test}_pval"], rtol=1e-8, atol=1e-15)
+    np.testing.assert_allclose(result.pval, expected[f"{test}_pval"], rtol=1e-8, atol=1e-15)
 
 
 @pytest.mark.parametrize(("criterion", "name"), [("correlation", "cor"), ("skewness",) * 2, ("kurtosis",) * 2])

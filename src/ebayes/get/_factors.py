@@ -21,7 +21,6 @@ __all__ = ["discoveries", "factor_associations", "factor_genes"]
 
 FACTOR_TOOLS = ("factors", "factor_adjusted_t")
 F_TEST = "F test"
-_PADJ = {"unadjusted": "padj_unadjusted", "adjusted": "padj"}
 
 
 def factor_associations(
@@ -188,7 +187,7 @@ def discoveries(
         The false discovery rates.
     pi0
         The share of genes with no effect. By default it is the stored estimate, so that the adjusted lists are those of
-        `qval`. It may also be ``"smoother"``, ``"convex"``, ``"lfdr"`` or a number; 1 gives the lists of `padj`.
+        `qval`. It may also be ``"smoother"``, ``"convex"``, ``"lfdr"`` or a number; 1 gives Benjamini-Hochberg's.
     stratum
         One level of `split_by`; all by default.
 
@@ -226,8 +225,19 @@ def count_discoveries(
     if isinstance(pi0, str):
         pi0 = null_proportion_for_lists(field_of(fit, label, "pval"), pi0)
     share = float(fit.model["pi0"].loc[label, "adjusted"] if pi0 is None else pi0)
-    qvalues = {name: share * field_of(fit, label, field) for name, field in _PADJ.items()}
+    qvalues = {
+        name: share * _benjamini_hochberg(fit, label, suffix)
+        for name, suffix in (("unadjusted", "_unadjusted"), ("adjusted", ""))
+    }
     return {name: np.sort(q).searchsorted(levels, "right") for name, q in qvalues.items()} | {"pi0": share}
+
+
+def _benjamini_hochberg(fit: _store.Fit, label: str, suffix: str) -> FloatArray:
+    """The stored `padj` where it is that, since it still counts the genes that have been removed from the object."""
+    options = fit.result.options
+    if options.get("adjust", "bh") == "bh" and not options.get("adjust_globally"):
+        return field_of(fit, label, f"padj{suffix}")
+    return stats.adjust_pvalues(field_of(fit, label, f"pval{suffix}"))
 
 
 def field_of(fit: _store.Fit, label: str, field: str) -> FloatArray:

@@ -8,6 +8,7 @@ import pandas as pd
 from ebayes import _store
 from ebayes._messages import listed, suggest
 from ebayes._study import Data, label
+from ebayes.get._model import gene_names
 
 __all__ = ["set_genes"]
 
@@ -20,6 +21,7 @@ def set_genes(
     comparison: str | None = None,
     stratum: str | None = None,
     all_genes: bool = False,
+    gene_symbols: str | None = None,
     mod: str | None = None,
 ) -> pd.DataFrame:
     """The tested genes of one set, from the most up to the most down. For the sets' own table see :func:`results`.
@@ -34,6 +36,8 @@ def set_genes(
         Which one, if the result has several.
     all_genes
         Also give the genes outside the set.
+    gene_symbols
+        A column of `var` with the names to show.
 
     Returns
     -------
@@ -66,7 +70,8 @@ def set_genes(
     statistic = np.asarray(result.varm("statistics"))[:, tests.index[0]]
     signs = result.varm("members")[:, [model["sets"].index(name)]].toarray().ravel()
     order = np.argsort(-statistic, kind="stable")[: np.count_nonzero(~np.isnan(statistic))]
-    genes = {"gene": result.adata.var_names[order], "statistic": statistic[order], "rank": np.arange(len(order)) + 1}
+    names = gene_names(result, gene_symbols)  # type: ignore[arg-type]
+    genes = {"gene": names[order], "statistic": statistic[order], "rank": np.arange(len(order)) + 1}
     found = pd.DataFrame(genes | {"sign": signs[order].astype(int)})
     found = found if all_genes else found[found["sign"] != 0].reset_index(drop=True)
     found.attrs = table[table["gene_set"] == name].iloc[0].to_dict() | {"statistic": model["statistic"]}

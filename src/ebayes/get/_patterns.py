@@ -10,6 +10,7 @@ from ebayes._messages import check_fraction, listed
 from ebayes._study import Data
 from ebayes._study._patterns import Pattern, parse_pattern
 from ebayes._typing import BoolArray
+from ebayes.get._model import gene_names
 from ebayes.stats import posterior_qvalues
 
 __all__ = ["pattern_clusters", "pattern_differences", "pattern_genes", "pattern_means", "pattern_threshold"]
@@ -21,6 +22,7 @@ def pattern_genes(
     *,
     pattern: Pattern | None = None,
     fdr: float = 0.05,
+    gene_symbols: str | None = None,
     stratum: str | None = None,
     mod: str | None = None,
 ) -> pd.DataFrame:
@@ -35,6 +37,8 @@ def pattern_genes(
         fit, ``|`` stands for all the orders. By default, list those with any difference.
     fdr
         The false discovery rate. For one pattern it is that of a list from the genes that the object now has.
+    gene_symbols
+        A column of `var` with the names to show.
 
     Returns
     -------
@@ -57,7 +61,7 @@ def pattern_genes(
         qval = posterior_qvalues(1 - prob)
     rows = np.flatnonzero(qval <= fdr)
     rows = rows[np.lexsort((-fit.gene("lods")[rows], -prob[rows].round(12)))]
-    return pd.DataFrame({"gene": fit.adata.var_names[rows], "prob": prob[rows], "qval": qval[rows]})
+    return pd.DataFrame({"gene": gene_names(fit, gene_symbols)[rows], "prob": prob[rows], "qval": qval[rows]})
 
 
 def pattern_threshold(

@@ -10,7 +10,7 @@ from ebayes import _store
 from ebayes._messages import check_fraction
 from ebayes._study import Data
 from ebayes.get._factors import F_TEST, count_discoveries, field_of
-from ebayes.pl._common import BLUE, INK, QUIET, legend, new_axes, title
+from ebayes.pl._common import BLUE, GUIDE, QUIET, legend, new_axes, title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +54,7 @@ def adjusted_pvalues(
         entries[f"{_NAMES[which]} (π₀ = {pi0[which]:.3f})"] = ax.stairs(
             density, edges, color=color, fill=color == QUIET, lw=1.8
         )
-    entries["π₀ with factors"] = ax.axhline(pi0["adjusted"], color=INK, linestyle="--", linewidth=1)
+    entries["π₀ with factors"] = ax.axhline(pi0["adjusted"], **GUIDE)
     ax.set(xlabel="p-value", ylabel="Density", xlim=(0, 1), title=title(fit, label))
     legend(ax, entries, n_columns=2)
     return ax
@@ -93,17 +93,18 @@ def discoveries(
     check_fraction("max_fdr", max_fdr)
     fit, label = _test(adata, key, comparison, stratum, mod)
     levels, ax = np.linspace(0, max_fdr, 401), new_axes(ax)
-    by_qval, by_padj = (count_discoveries(fit, label, levels, pi0) for pi0 in (None, 1))
+    by_qval = count_discoveries(fit, label, levels, None)
+    by_padj = np.sort(field_of(fit, label, "padj")).searchsorted(levels, "right")
     curves = {
         _NAMES["unadjusted"]: (by_qval["unadjusted"], QUIET, "-", 3),
         _NAMES["adjusted"]: (by_qval["adjusted"], BLUE, "-", 1.8),
-        f"{_NAMES['adjusted']}, by padj": (by_padj["adjusted"], BLUE, ":", 1.2),
+        f"{_NAMES['adjusted']}, by padj": (by_padj, BLUE, ":", 1.2),
     }
     entries = {
         name: ax.plot(levels, counts, color=color, linestyle=style, linewidth=width, clip_on=False)[0]
         for name, (counts, color, style, width) in curves.items()
     }
-    ax.set(xlabel=f"False discovery rate (qval = {by_qval['pi0']:.2f} × padj)", xlim=(0, max_fdr))
+    ax.set(xlabel=f"False discovery rate (qval, with π₀ = {by_qval['pi0']:.2f})", xlim=(0, max_fdr))
     ax.set(ylabel="Genes called", title=title(fit, label))
     ax.set_ylim(0, max(ax.get_ylim()[1], 1))
     ax.locator_params(axis="x", nbins=4)

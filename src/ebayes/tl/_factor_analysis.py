@@ -83,11 +83,8 @@ def moderated_test(prepared: Prepared, **options: Any) -> Analysis:
     return moderated_analysis(prepared, _fit(prepared), **options)
 
 
-def ordinary_test(prepared: Prepared, *, trend: object, robust: object, **options: Any) -> Analysis:
+def ordinary_test(prepared: Prepared, **options: Any) -> Analysis:
     """Ordinary t and F tests, with each gene's own variance."""
-    if trend or robust:
-        msg = "`trend` and `robust` are about the variance prior, and `method='famt'` has none. Leave them out."
-        raise ValueError(msg)
     fit, comparisons = _fit(prepared), prepared.study.design.comparisons
     variance, nothing = np.where(fit.variance > 0, fit.variance, np.nan), np.full(len(fit.df), np.nan)
     own = stats.SqueezedVariances(variance, fit.df, nothing, np.zeros(len(fit.df)), 0.0, "none")
@@ -97,7 +94,7 @@ def ordinary_test(prepared: Prepared, *, trend: object, robust: object, **option
         genes |= {name: test[name] for name in T_TABLE.columns if name in test}
         tables["t"] = replace(T_TABLE, details=("sd",))
     if fit.joint_df:
-        joint = stats.moderated_f_test(fit, own)
+        joint = stats.moderated_f_test(fit, own, adjust=options.get("adjust", "bh"))
         genes |= {"f": joint.f, "f_pval": joint.pval, "f_padj": joint.padj, "f_df": np.full(len(fit.df), fit.joint_df)}
         tables["f"] = replace(F_TABLE, details=("sd",))
     return replace(without_test(prepared), genes=genes, tables=tables, comparisons=comparisons)
@@ -118,7 +115,6 @@ def without_test(prepared: Prepared) -> Analysis:
 
 def side_by_side(adjusted: Analysis, unadjusted: Analysis, pi0_method: NullMethod) -> Analysis:
     """The adjusted test with its q-values, and the unadjusted one beside it."""
-    check_choice("pi0_method", pi0_method, get_args(NullMethod))
     genes, tables = dict(adjusted.genes), {}
     rows: dict[str, FloatArray] = {}
     for test, table in adjusted.tables.items():
@@ -129,7 +125,7 @@ def side_by_side(adjusted: Analysis, unadjusted: Analysis, pi0_method: NullMetho
         tables[test] = replace(table, columns=columns | {"qval": f"{prefix}qval"} | added)
         labels = adjusted.comparisons if test == "t" else ["F test"]
         pi0 = _pi0(genes[f"{prefix}pval"], pi0_method), _pi0(genes[f"{prefix}pval_unadjusted"], pi0_method)
-        genes[f"{prefix}qval"] = genes[f"{prefix}padj"] * pi0[0]
+        genes[f"{prefix}qval"] = np.apply_along_axis(stats.adjust_pvalues, 0, genes[f"{prefix}pval"]) * pi0[0]
         rows |= dict(zip(labels, np.column_stack(pi0), strict=True))
     by_test = pd.DataFrame(list(rows.values()), index=list(rows), columns=["adjusted", "unadjusted"])
     return replace(
@@ -155,7 +151,6 @@ def _before_and_after(genes: Mapping[str, FloatArray], comparisons: Any) -> str:
 
 def with_factors(analysis: Analysis, factors: stats.Factors, scores_name: str) -> Analysis:
     """Add the scores, loadings and description of the factors."""
-    communality = np.where(np.isnan(factors.specific_variance), np.nan, np.sum(factors.loadings**2, axis=1))
     criteria = {"variance_inflation": factors.criterion, "effect_variance": factors.confounding}
     criterion = pd.DataFrame({name: pd.Series(values) for name, values in criteria.items() if len(values)})
     model = {
@@ -166,7 +161,7 @@ def with_factors(analysis: Analysis, factors: stats.Factors, scores_name: str) -
     }
     return replace(
         analysis,
-        genes={**analysis.genes, "specific_variance": factors.specific_variance, "communality": communality},
+        genes={**analysis.genes, "specific_variance": factors.specific_variance, "communality": factors.communality},
         matrices={"loadings": factors.loadings},
         labels={"loadings": _factor_names(factors.n_factors)},
         scores={scores_name: factors.scores},

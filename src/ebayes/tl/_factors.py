@@ -4,19 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
+from ebayes._messages import check_choice
 from ebayes._store._names import check_key
 from ebayes._study import Contrasts, Data, InputScale, Level, Mask, Names, Study, Weights
+from ebayes.stats._null_share import NullMethod
 from ebayes.stats.counts import Counts
 from ebayes.tl import _factor_analysis as analysis
+from ebayes.tl._options import check_left_out, explains_missing
 from ebayes.tl._run import Analysis, method_of, run
 
 __all__ = ["factor_adjusted_t", "factors"]
 
+_OF_THE_TEST = (
+    "trend", "robust", "estimator", "alternative", "min_log2fc", "proportion", "confidence", "adjust",
+    "adjust_globally",
+)  # fmt: skip
 
+
+@explains_missing({_OF_THE_TEST: "It tests nothing. `tl.factor_adjusted_t` finds the same factors, and tests."})
 def factors(
     adata: Data,
     groupby: str | None = None,
@@ -102,6 +111,7 @@ def factors(
     return run("factors", locals(), test_needed=False)
 
 
+@explains_missing({("loss", "spots"): "Run `tl.factors`, then `tl.moderated_t` with `covariates='X_factors'`."})
 def factor_adjusted_t(
     adata: Data,
     groupby: str | None = None,
@@ -130,8 +140,13 @@ def factor_adjusted_t(
     correlation: float | None = None,
     trend: bool | str | None = None,
     robust: bool | tuple[float, float] = False,
+    estimator: Literal["auto", "moments", "likelihood"] = "auto",
     alternative: Literal["two-sided", "greater", "less"] = "two-sided",
     min_log2fc: float = 0.0,
+    proportion: float = 0.01,
+    confidence: float = 0.95,
+    adjust: Literal["bh", "by", "holm", "bonferroni"] = "bh",
+    adjust_globally: bool = False,
     pi0_method: Literal["smoother", "convex", "lfdr"] = "smoother",
     adjusted_layer: str | None = None,
     key_added: str = "adjusted",
@@ -155,11 +170,13 @@ def factor_adjusted_t(
         discoveries than they state. It takes no missing values, weights or blocks, and counts as unweighted log-CPM.
     n_factors, max_factors
         The number of factors, or the most to consider when choosing it.
-    estimate_weights, correlation, trend, robust, alternative, min_log2fc
+    estimate_weights, correlation, trend, robust, estimator
+        As in :func:`moderated_t`, for the default method.
+    alternative, min_log2fc, proportion, confidence, adjust, adjust_globally
         As in :func:`moderated_t`.
     pi0_method
         How to estimate pi0, the share of genes with no effect: see :func:`ebayes.stats.null_proportion`. `qval` is pi0
-        times `padj`. With fewer than 200 genes pi0 is taken as 1.
+        times each comparison's Benjamini-Hochberg value, whatever `adjust` is. With under 200 genes pi0 is taken as 1.
     adjusted_layer
         The name of a new layer for the log2 values without the factors' part. It is for plots: the tools refuse it.
     layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights, counts, key_added, copy
@@ -196,6 +213,11 @@ def factor_adjusted_t(
     >>> table["gene"].iloc[0]
     '1636_g_at'
     """
+    check_choice("pi0_method", pi0_method, get_args(NullMethod))
+    if adjusted_layer is not None:
+        check_key(adjusted_layer, "adjusted_layer")
+    if method == "famt":
+        check_left_out(locals(), ("trend", "robust"), "moderated", estimator="auto")
     return run("factor_adjusted_t", locals())
 
 
@@ -206,26 +228,14 @@ def _factors(study: Study, **options: Any) -> Analysis:
 
 
 @method_of("factor_adjusted_t")
-def _factor_adjusted_t(
-    study: Study,
-    *,
-    trend: bool | str | None,
-    robust: bool | tuple[float, float],
-    alternative: str,
-    min_log2fc: float,
-    pi0_method: Any,
-    adjusted_layer: str | None,
-    **options: Any,
-) -> Analysis:
-    testing = {"trend": trend, "robust": robust, "alternative": alternative, "threshold": min_log2fc}
-    if adjusted_layer is not None:
-        check_key(adjusted_layer, "adjusted_layer")
+def _factor_adjusted_t(study: Study, *, pi0_method: NullMethod, adjusted_layer: str | None, **options: Any) -> Analysis:
+    testing = {name: options.pop(name) for name in _OF_THE_TEST if name in options}
+    testing["threshold"] = testing.pop("min_log2fc")
     prepared, found = analysis.find_factors(study, **options)
     if options["method"] == "famt":
-        unadjusted = analysis.ordinary_test(prepared, **testing)
-        adjusted = analysis.ordinary_test(
-            replace(prepared, expression=found.remove_from(prepared.expression)), **testing
-        )
+        testing = {name: value for name, value in testing.items() if name not in ("trend", "robust", "estimator")}
+        without_factors = replace(prepared, expression=found.remove_from(prepared.expression))
+        adjusted, unadjusted = (analysis.ordinary_test(values, **testing) for values in (without_factors, prepared))
     else:
         adjusted = unadjusted = analysis.moderated_test(prepared, **testing)
         if found.n_factors:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from ebayes import _store, stats
-from ebayes._messages import check_choice, listed, logger, progress, timed_call
+from ebayes._messages import check_choice, check_count, listed, logger, progress, timed_call
 from ebayes._study import Data, Names, Source, as_list, restore
 from ebayes._study._gene_sets import GeneSets, match_sets, ranking
 from ebayes._typing import FloatArray
+from ebayes.stats._multiple import Adjustment
 from ebayes.tl._prepare import Prepared, prepare
 from ebayes.tl._run import stored_options
 
@@ -34,6 +35,7 @@ def gene_sets(
     stratum: str | None = None,
     gene_symbols: str | None = None,
     min_size: int = 1,
+    adjust: Literal["bh", "by", "holm", "bonferroni"] = "bh",
     mod: str | None = None,
     key_added: str = "gene_sets",
     copy: bool = False,
@@ -68,13 +70,15 @@ def gene_sets(
         A column of `var` in which to look the sets' genes up. Every row with a member's name is a member.
     min_size
         Sets with fewer tested genes are not tested, and do not count in the adjustment.
+    adjust
+        As in :func:`moderated_t`.
     mod, key_added, copy
         See :ref:`shared-arguments`.
 
     Returns
     -------
     Stores a table for :func:`ebayes.get.results`: `gene_set`, `stratum`, `comparison`, `n_genes`, `direction`, `t`,
-    `df`, `correlation`, `pval`, `padj` (Benjamini-Hochberg, within each comparison and stratum) and `status`.
+    `df`, `correlation`, `pval`, `padj` (adjusted within each comparison and stratum) and `status`.
     `varm` holds the sets as `<key_added>_members` and the genes' statistics as `<key_added>_statistics`.
 
     Notes
@@ -94,6 +98,8 @@ def gene_sets(
     0   T cell        4        up
     """
     _check_options(method, correlation, ranks, statistic, comparison, stratum)
+    check_choice("adjust", adjust, get_args(Adjustment))
+    check_count("min_size", min_size, 0)
     if statistic is None and key == key_added:
         msg = f"`key_added={key_added!r}` would replace the fit that is being tested. Choose another."
         raise ValueError(msg)
@@ -110,7 +116,7 @@ def gene_sets(
             values = ranking(Source(target), statistic)
             test = stats.competitive_test(values, membership.signs, correlation=correlation, ranks=ranks)
             parts = [_Part(None, None, values, test, correlation)]
-    table = _table(parts, membership.names, min_size)
+    table = _table(parts, membership.names, min_size, adjust)
 
     name = method.replace("_", "-") + (" rank" if ranks else "")
     n_genes = max(np.count_nonzero(~np.isnan(part.statistic)) for part in parts)
@@ -124,7 +130,7 @@ def gene_sets(
     model = {"sets": membership.names, "statistic": shown, "tests": [[p.stratum, p.comparison] for p in parts]}
     about = {
         "tool": "gene_sets",
-        "options": options | {"gene_symbols": gene_symbols},
+        "options": options | {"adjust": adjust, "gene_symbols": gene_symbols},
         "summary": summary,
         "model": model,
     }
@@ -231,7 +237,7 @@ def _as_fitted(fit: _store.Fit) -> Prepared:
     return prepare(restore(fit), **{name: options[name] for name in ("counts", "estimate_weights", "correlation")})
 
 
-def _table(parts: list[_Part], names: list[str], min_size: int) -> pd.DataFrame:
+def _table(parts: list[_Part], names: list[str], min_size: int, adjust: Adjustment) -> pd.DataFrame:
     """A row for each set of each part, with the best first."""
     columns: dict[str, Any] = {"gene_set": np.tile(np.array(names, dtype=object), len(parts))}
     for field in ("stratum", "comparison"):
@@ -246,7 +252,7 @@ def _table(parts: list[_Part], names: list[str], min_size: int) -> pd.DataFrame:
     columns |= {"n_genes": n_genes, "direction": np.select([t > 0, t < 0], ["up", "down"], ""), "t": t, "df": df}
     if parts[0].correlation is not None:
         columns["correlation"] = np.array([np.broadcast_to(part.correlation, len(names)) for part in parts], float)
-    columns |= {"pval": pval, "padj": np.array([stats.adjust_pvalues(family) for family in pval])}
+    columns |= {"pval": pval, "padj": np.array([stats.adjust_pvalues(family, adjust) for family in pval])}
     columns["status"] = np.select([small, np.isnan(pval)], ["too few genes", "not testable"], "tested")
     order = np.lexsort([-np.abs(t).ravel(), pval.ravel()])
     return pd.DataFrame({name: values.ravel()[order] for name, values in columns.items()})

@@ -151,7 +151,7 @@ def _stored_model(fit: stats.PatternFit, labels: list[str], clusters: list[str])
 
 def _in_words(fit: stats.PatternFit, labels: list[str], clusters: list[str], criterion: str, qval: Any) -> list[str]:
     model, shares = fit.model, fit.model.proportions.sum(axis=0)
-    outcome = f"{'converged' if fit.converged else 'NOT converged'} after {fit.n_iter} iterations"
+    outcome = f"{'converged' if fit.converged else 'did not converge'} in {fit.n_iter} iterations"
     lines = [f"Family {model.family}, {len(labels):,} patterns: {outcome if len(fit.trace) else 'the model was given'}"]
     if len(fit.criteria) > 1:
         lines.append(f"Gene clusters: {model.n_clusters}, chosen by {criterion.upper()} from {list(fit.criteria)}")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ebayes import stats
-from ebayes._messages import check_choice
+from ebayes._messages import check_choice, check_count
 from ebayes._study import Data, InputScale, Level, Mask, Names, Source, Study, Weights, as_list, categories, is_missing
 from ebayes._study._patterns import Pattern, Patterns, pattern_set, resolve_request
 from ebayes._typing import FloatArray, IntArray
@@ -17,13 +16,26 @@ from ebayes.stats.counts import Counts
 from ebayes.stats.patterns._families import FAMILIES
 from ebayes.stats.patterns._fit import Criterion, check_size
 from ebayes.stats.patterns._moderated import condition_sizes
+from ebayes.stats.prior import Estimator
+from ebayes.tl._options import check_left_out, explains_missing
 from ebayes.tl._pattern_model import given_model, model_arguments, pattern_analysis
 from ebayes.tl._prepare import Prepared, prepare
 from ebayes.tl._run import Analysis, method_of, run
 
 __all__ = ["patterns"]
 
+_OF_THE_LINEAR_MODEL = (
+    "covariates", "design", "block", "weights", "counts", "estimate_weights", "correlation", "trend", "robust",
+)  # fmt: skip
+_NOT_TAKEN: dict[tuple[str, ...], str] = {
+    ("contrasts", "term"): "Its hypotheses are `patterns` of the levels of `groupby`, such as 'A = B | C'.",
+    ("adjust", "adjust_globally"): "It gives probabilities, not p-values, and `qval` is their false discovery rate.",
+    ("alternative",): "For directions, pass `ordered=True`.",
+    ("min_log2fc", "loss"): "That is an option of `tl.moderated_t`.",
+}
 
+
+@explains_missing(_NOT_TAKEN)
 def patterns(
     adata: Data,
     groupby: str | None = None,
@@ -54,7 +66,8 @@ def patterns(
     estimate_weights: bool = False,
     correlation: float | None = None,
     trend: bool | None = None,
-    robust: bool = False,
+    robust: bool | tuple[float, float] = False,
+    estimator: Literal["auto", "moments", "likelihood"] = "auto",
     max_iter: int = 200,
     key_added: str = "pattern",
     copy: bool = False,
@@ -98,8 +111,8 @@ def patterns(
         A formula that holds `groupby`, for adjustments that `covariates` cannot express.
     covariates, block, split_by, layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights
         See :ref:`shared-arguments`.
-    counts, estimate_weights, correlation, trend, robust
-        As in :func:`moderated_t`, for the default family.
+    counts, estimate_weights, correlation, trend, robust, estimator
+        As in :func:`moderated_t`, for the default family. The trend can follow only the mean.
     max_iter
         The limit on iterations. Reaching it gives a `ConvergenceWarning`.
     key_added, copy
@@ -139,37 +152,25 @@ def _check_options(given: Mapping[str, Any]) -> None:
     if not isinstance(method, stats.Family):
         check_choice("method", method, ["moderated", *FAMILIES])
     check_choice("criterion", given["criterion"], get_args(Criterion))
-    for name, numbers in {"n_clusters": candidates, "max_iter": [given["max_iter"]]}.items():
-        if not numbers or not all(isinstance(n, Integral) and int(n) >= 1 for n in numbers):
-            hint = " List several for `criterion` to choose from, or name a `var` column in `cluster_by`."
-            msg = f"`{name}={given[name]!r}` must be a whole number, 1 or more.{hint * (name == 'n_clusters')}"
-            raise ValueError(msg)
+    if isinstance(given["n_clusters"], str):
+        msg = (
+            "`n_clusters` is a whole number, or several for `criterion` to choose from. For a column, use `cluster_by`."
+        )
+        raise ValueError(msg)
+    for number in candidates or [given["n_clusters"]]:
+        check_count("n_clusters", number)
+    check_count("max_iter", given["max_iter"])
     if given["cluster_by"] is not None and candidates != [1]:
         msg = "`cluster_by` gives the clusters, and so their number. Leave `n_clusters` out."
         raise TypeError(msg)
-    for name in ("ordered", "trend", "robust"):
+    for name in ("ordered", "trend", "same_proportions"):
         check_choice(name, given[name], [True, False, None])
-    linear = (
-        "covariates",
-        "design",
-        "block",
-        "weights",
-        "counts",
-        "estimate_weights",
-        "correlation",
-        "trend",
-        "robust",
-    )
-    if method != "moderated" and (passed := [name for name in linear if not _is_off(given[name])]):
-        _refuse(method, " or ".join(f"`{name}`" for name in passed))
+    if method != "moderated":
+        check_left_out(given, _OF_THE_LINEAR_MODEL, "moderated", estimator="auto")
 
 
-def _is_off(value: Any) -> bool:
-    return value is None or value is False or (isinstance(value, list | tuple) and not value)
-
-
-def _refuse(method: Any, what: str, way_out: str = "") -> None:
-    msg = f'The family {getattr(method, "name", method)!r} cannot take {what}. Use `method="moderated"`{way_out}.'
+def _refuse(method: Any, what: str, way_out: str) -> None:
+    msg = f'`method="{getattr(method, "name", method)}"` cannot take {what}. Use `method="moderated"`{way_out}.'
     raise ValueError(msg)
 
 
@@ -186,8 +187,9 @@ def _analyse(
     cluster_by: str | None,
     same_proportions: bool,
     trend: bool | None,
-    robust: bool,
+    robust: bool | tuple[float, float],
     max_iter: int,
+    estimator: Estimator = "auto",
     **preparation: Any,
 ) -> Analysis:
     levels, conditions, level_rows = _conditions(study, None if model is None else model.get("conditions"))
@@ -209,8 +211,11 @@ def _analyse(
     if method == "moderated":
         linear = stats.fit_linear(prepared.expression, prepared.linear_model(stats.pair_contrasts(level_rows.T)))
         sizes = condition_sizes(prepared.expression, conditions) if study.has_missing else np.bincount(conditions)
-        trend = study.scale.trend if trend is None else trend
-        fit, to_log2 = stats.fit_moderated_patterns(linear, sizes, target, trend=trend, robust=robust, **options), 1.0
+        trend = prepared.study.scale.trend if trend is None else trend
+        fit = stats.fit_moderated_patterns(
+            linear, sizes, target, trend=trend, robust=robust, estimator=estimator, **options
+        )
+        to_log2 = 1.0
     else:
         base = np.e if study.scale.name == "as_is" else 2.0
         fit = stats.fit_patterns(prepared.expression, conditions, method, target, log_base=base, **options)
@@ -257,8 +262,8 @@ def _as_intensities(study: Study, method: Any) -> Prepared:
 def _given_clusters(study: Study, column: str, known: list[str] | None) -> tuple[list[str], IntArray]:
     clusters = categories(study.var(column, "cluster_by"))
     names = clusters.categories.tolist()
-    for name in names if known else []:
-        check_choice("cluster_by", name, known or [])
     known = known or names
     check_size(1, 1, len(known))
+    for name in names:
+        check_choice("cluster_by", name, known)
     return known, np.array([known.index(name) for name in names])[clusters.codes]

@@ -19,7 +19,7 @@ def marginal(adata):
 
 
 def brown_forsythe(adata):
-    return eb.stats.adjust_pvalues(eb.stats.variance_test(adata.X, adata.obs["group"] == "B").pvalue) <= FDR
+    return eb.stats.adjust_pvalues(eb.stats.variance_test(adata.X, adata.obs["group"] == "B").pval) <= FDR
 
 
 METHODS = {"moderated": moderated, "Brown-Forsythe, BH": brown_forsythe, "marginal": marginal}

@@ -114,7 +114,7 @@ class Clustering:
     candidates: Sequence[int] = (1,)
     criterion: Criterion = "bic"
     #: Whether all clusters have the same proportions of patterns.
-    independent: bool = False
+    same_proportions: bool = False
     #: Each gene's cluster from 0, if it is known. There is then one candidate.
     given: IntArray | None = field(default=None, repr=False)
 
@@ -157,13 +157,13 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
     for n_clusters in sorted(clustering.candidates):
         likelihood = Likelihood(evidence, patterns, n_clusters, clustering.given)
         for starts in _starts(evidence, n_clusters, clustering.given):
-            options = {"free": free, "independent": clustering.independent}
+            options = {"free": free, "independent": clustering.same_proportions}
             if patterns.ordered and free:
                 # The orders are costly, and move the parameters little.
                 unordered = Likelihood(evidence, patterns.partitions, n_clusters, clustering.given)
                 starts = maximise(unordered, starts, max_iter=max_iter, **options).parameters
             found = maximise(likelihood, starts, max_iter=max_iter, **options)
-            n_shares = n_clusters + len(patterns) - 2 if clustering.independent else found.table.size - 1
+            n_shares = n_clusters + len(patterns) - 2 if clustering.same_proportions else found.table.size - 1
             score = price * (n_clusters * len(starts[0]) + n_shares) - 2 * likelihood.log_likelihood(found.table)
             criteria[n_clusters] = min(score, criteria.get(n_clusters, np.inf))
             fits.append((score, found))

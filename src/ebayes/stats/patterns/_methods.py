@@ -23,6 +23,7 @@ from ebayes.stats.patterns._fit import (
 )
 from ebayes.stats.patterns._moderated import ModeratedEvidence
 from ebayes.stats.patterns._partitions import PatternSet
+from ebayes.stats.prior import Estimator
 
 
 def fit_patterns(
@@ -85,7 +86,8 @@ def fit_moderated_patterns(
     patterns: PatternSet | PatternModel,
     *,
     trend: bool = False,
-    robust: bool = False,
+    robust: bool | tuple[float, float] = False,
+    estimator: Estimator = "auto",
     clustering: Clustering | None = None,
     max_iter: int = 200,
 ) -> PatternFit:
@@ -99,8 +101,10 @@ def fit_moderated_patterns(
         The number of values in each condition, or genes x conditions if some are missing.
     patterns
         The patterns to fit, or a model to apply without fitting.
-    trend, robust
-        Let the variance prior follow the mean, and give outlying variances less say in it.
+    trend
+        Let the variance prior follow the mean.
+    robust, estimator
+        As in :func:`squeeze_variances`.
     clustering
         Gene clusters, each with its own variance prior and proportions; one by default.
     max_iter
@@ -127,7 +131,7 @@ def fit_moderated_patterns(
         evidence = ModeratedEvidence.under(fit, counts, patterns.shared, patterns.parameters[0])
     else:
         check_enough_genes(len(fit.mean))
-        evidence = ModeratedEvidence.of(fit, counts, trend=trend, robust=robust)
+        evidence = ModeratedEvidence.of(fit, counts, trend=trend, robust=robust, estimator=estimator)
     return _fit_or_apply(evidence, patterns, clustering or Clustering(), max_iter)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,9 +43,9 @@ class ModeratedEvidence:
     regularised = True
 
     @classmethod
-    def of(cls, fit: LinearFit, sizes: FloatArray, *, trend: bool, robust: bool) -> ModeratedEvidence:
-        """Estimate the variance prior, and then the null and the size of effects."""
-        squeezed = squeeze_variances(fit.variance, fit.df, trend=fit.mean if trend else None, robust=robust)
+    def of(cls, fit: LinearFit, sizes: FloatArray, *, trend: bool, **prior_options: Any) -> ModeratedEvidence:
+        """Estimate the variance prior, and then the null and the size of effects. Options go to `squeeze_variances`."""
+        squeezed = squeeze_variances(fit.variance, fit.df, trend=fit.mean if trend else None, **prior_options)
         if not squeezed.bulk_df > 0:
             msg = "Too few genes vary within conditions to fit a variance prior. Add replicates, or pass more genes."
             raise ValueError(msg)

@@ -96,12 +96,23 @@ class Deviations:
 
 def log_counts(counts: Expression, sizes: ArrayLike | None) -> Expression:
     """Log2 counts per million, with offsets. The same half count is added at every depth, as the noise model needs."""
-    return with_offsets(counts, sizes).then(_log_cpm)
+    return with_offsets(counts, sizes).then(_log_cpm_with_half_count)
 
 
-def _log_cpm(block: Block) -> Block:
+def _log_cpm_with_half_count(block: Block) -> Block:
     assert block.offsets is not None
     return replace(block, values=np.log2(block.values + 0.5) - (block.offsets - np.log(1e6)) / np.log(2))
+
+
+def value_of_one_count(logs: Expression) -> FloatArray:
+    """From log2(1 + normalised counts), what one count is worth in each sample. Infinite for a sample without zeros."""
+    return np.expm1(logs.map_samples(_smallest_above_zero) * np.log(2))
+
+
+def _smallest_above_zero(block: Block) -> FloatArray:
+    """In a sample with zeros, the next value up is a single count."""
+    smallest = np.min(block.values, axis=1, where=block.values > 0, initial=np.inf)
+    return np.where(np.any(block.values == 0, axis=1), smallest, np.inf)
 
 
 def absolute_deviations(block: Block, layout: Layout, *, counts: bool) -> Deviations:

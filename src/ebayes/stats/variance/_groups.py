@@ -98,7 +98,7 @@ def _check_group_sizes(n_cases: int, n_reference: int, min_size: int) -> None:
         raise ValueError(msg)
 
 
-def check_gene_count(used: BoolArray, need: str) -> None:
+def check_enough_genes(used: BoolArray, need: str) -> None:
     """Refuse to fit a mixture to a handful of genes."""
     if used.sum() < MIN_GENES:
         msg = (

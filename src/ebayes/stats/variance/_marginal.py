@@ -13,7 +13,7 @@ from ebayes.stats._expression import Block, Expression
 from ebayes.stats._mixture import fit_mixture, mixture_posterior
 from ebayes.stats.variance._classes import CLASSES, EQUAL, HIGHER, LOWER, assign_variance_classes
 from ebayes.stats.variance._exchangeable import ClassParameters, ExchangeableModel
-from ebayes.stats.variance._groups import Moments, as_sides, check_gene_count, divide, for_all_genes, moments
+from ebayes.stats.variance._groups import Moments, as_sides, check_enough_genes, divide, for_all_genes, moments
 from ebayes.stats.variance._tests import TESTS, compare
 
 #: The Dirichlet(2, 2, 2) prior on the proportions adds one gene to each class.
@@ -133,7 +133,7 @@ def marginal_variance_classes(
     n, mean, sum_squares = summary.transpose(2, 0, 1)
     variance = divide(sum_squares, n - 1)
     used = variance.sum(axis=1) > 0
-    check_gene_count(used, "at least two values in each group")
+    check_enough_genes(used, "at least two values in each group")
     case_moments, reference_moments = (Moments(*summary[used, i].T) for i in range(2))
     model = ExchangeableModel((case_moments, reference_moments), _sizes(side, standardize))
     is_higher = variance[used, 0] > variance[used, 1]

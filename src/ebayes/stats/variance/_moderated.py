@@ -10,7 +10,7 @@ from ebayes._typing import BoolArray, FloatArray
 from ebayes.stats._expression import Expression
 from ebayes.stats._smooth import lowess
 from ebayes.stats.variance._deviations import Layout, log_counts
-from ebayes.stats.variance._groups import MIN_GROUP_SIZE, as_sides, check_gene_count, for_all_genes
+from ebayes.stats.variance._groups import MIN_GROUP_SIZE, as_sides, check_enough_genes, for_all_genes
 from ebayes.stats.variance._ratio import SpreadRatio, sampling_distribution
 from ebayes.stats.variance._shared import SharedChange, shared_change
 from ebayes.stats.variance._spread import Spreads, measure_spreads
@@ -32,7 +32,7 @@ class ModeratedClasses:
     ci_high: FloatArray = field(repr=False)
     #: The normal score and two-sided p-value for a ratio of 1.
     z: FloatArray = field(repr=False)
-    pvalue: FloatArray = field(repr=False)
+    pval: FloatArray = field(repr=False)
     #: Genes x (cases, reference): the spread, on the scale of a standard deviation; the mean; the number of values.
     spread: FloatArray = field(repr=False)
     mean: FloatArray = field(repr=False)
@@ -114,7 +114,7 @@ def _classify(
     spreads: Spreads, layout: Layout, n_samples: int, trend: bool, tol: float, max_iter: int
 ) -> ModeratedClasses:
     tested = np.all(spreads.spread > 0, axis=1)
-    check_gene_count(tested, f"at least {MIN_GROUP_SIZE} values in each group")
+    check_enough_genes(tested, f"at least {MIN_GROUP_SIZE} values in each group")
     log_ratio, model_error = _log_ratio(spreads, tested, trend)
     sampling = sampling_distribution(spreads, tested).widened(model_error)
     z = sampling.z(log_ratio)
@@ -136,7 +136,7 @@ def _classify(
         "ci_low": (log_ratio - sampling.quantile(critical)) / _LN2,
         "ci_high": (log_ratio - sampling.quantile(-critical)) / _LN2,
         "z": z,
-        "pvalue": special.erfc(np.abs(sampling.z(log_ratio)) / np.sqrt(2)),
+        "pval": special.erfc(np.abs(sampling.z(log_ratio)) / np.sqrt(2)),
     }
     sample_noise = np.full(n_samples, np.nan)
     sample_noise[layout.samples] = spreads.log_sample_noise / _LN2 + layout.to_samples(np.array([shared.log2_ratio, 0]))

@@ -25,12 +25,12 @@ class SharedChange:
     ci_high: float
     df: float
     #: For the hypothesis that the ratio lies within a margin of 1: 1.1-fold, or a little more with unequal groups.
-    pvalue: float
+    pval: float
 
     @property
     def significant(self) -> bool:
         """Whether the classes show it. If not, they are relative to the typical gene."""
-        return self.pvalue < SHARED_LEVEL
+        return self.pval < SHARED_LEVEL
 
 
 def shared_change(
@@ -44,7 +44,7 @@ def shared_change(
     se, df = np.sqrt(variances.sum()), variances.sum() ** 2 / np.sum(variances**2 / (n - 1))
     # With heavy tails, a small group usually lacks the outliers that a large one has.
     margin = np.log(SHARED_MARGIN) + 0.5 * abs(1 / n[0] - 1 / n[1]) + np.median(model_error)
-    pvalue = float(t_tail(np.array([abs(estimate) - margin, abs(estimate) + margin]) / se, df).sum())
+    pval = float(t_tail(np.array([abs(estimate) - margin, abs(estimate) + margin]) / se, df).sum())
     half_width = se * t_quantile(0.025, np.array([df]))[0]
     log2_ratio, se, half_width = (np.array([estimate, se, half_width]) / np.log(2)).tolist()
-    return SharedChange(log2_ratio, se, log2_ratio - half_width, log2_ratio + half_width, float(df), min(pvalue, 1.0))
+    return SharedChange(log2_ratio, se, log2_ratio - half_width, log2_ratio + half_width, float(df), min(pval, 1.0))

@@ -41,7 +41,7 @@ class VarianceTest:
 
     statistic: FloatArray = field(repr=False)
     #: Two-sided.
-    pvalue: FloatArray = field(repr=False)
+    pval: FloatArray = field(repr=False)
     #: The sample variance of the cases over that of the reference.
     variance_ratio: FloatArray = field(repr=False)
 

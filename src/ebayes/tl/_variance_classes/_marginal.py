@@ -50,7 +50,7 @@ def check_marginal(given: dict[str, Any]) -> None:
         raise ValueError(msg)
 
 
-def marginal_analysis(
+def marginal_classes(
     study: Study,
     *,
     counts: Counts | None,

@@ -1,16 +1,17 @@
 """The default method on one study."""
 
-from dataclasses import astuple, fields
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
 from ebayes import stats
 from ebayes._study import Study
-from ebayes._typing import FloatArray, IntArray
-from ebayes.stats._expression import Block
+from ebayes._typing import IntArray
+from ebayes.stats._multiple import Adjustment
 from ebayes.stats.counts import Counts
 from ebayes.stats.variance._classes import CLASSES
+from ebayes.stats.variance._deviations import value_of_one_count
 from ebayes.stats.variance._shared import SHARED_MARGIN, SharedChange
 from ebayes.tl._run import Analysis
 from ebayes.tl._variance_classes._common import by_comparison, class_analysis, comparison_sides, convergence, filtered
@@ -19,8 +20,15 @@ from ebayes.tl._variance_classes._common import by_comparison, class_analysis, c
 _MAX_DEPTH_RATIO = 1.5
 
 
-def moderated_analysis(
-    study: Study, *, counts: Counts | None, threshold: float | None, trend: bool | None, tol: float, max_iter: int
+def moderated_classes(
+    study: Study,
+    *,
+    counts: Counts | None,
+    threshold: float | None,
+    trend: bool | None,
+    adjust: Adjustment,
+    tol: float,
+    max_iter: int,
 ) -> Analysis:
     """Class genes by their change in spread."""
     sides = comparison_sides(study)
@@ -41,25 +49,25 @@ def moderated_analysis(
     )
     names, mixtures = list(sides), [fit.mixture for fit in fits]
     converged, converged_line = convergence(mixtures)
-    shared = [(*astuple(fit.shared), fit.shared.significant) for fit in fits]
-    shared_columns = [{"pvalue": "pval"}.get(field.name, field.name) for field in fields(SharedChange)]
+    shared = [asdict(fit.shared) | {"significant": fit.shared.significant} for fit in fits]
     components = [
         (name, CLASSES[number], *values)
         for name, mixture in zip(names, mixtures, strict=True)
         for number, *values in zip(mixture.classes, mixture.weights, mixture.means, mixture.scales, strict=True)
     ]
-    columns = {name: [getattr(fit, name) for fit in fits] for name in ("log2_ratio", "se", "ci_low", "ci_high", "z")}
+    shown = ("log2_ratio", "se", "ci_low", "ci_high", "z", "pval")
+    columns = {name: [getattr(fit, name) for fit in fits] for name in shown}
+    columns["padj"] = [stats.adjust_pvalues(fit.pval, adjust) for fit in fits]
     return class_analysis(
         prepared,
         sides,
         fits,
         threshold,
-        columns=columns
-        | {"pval": [fit.pvalue for fit in fits], "padj": [stats.adjust_pvalues(fit.pvalue) for fit in fits]},
+        columns=columns,
         tie_break="z",
         model={
             "proportions": by_comparison(names, [mixture.proportions for mixture in mixtures], CLASSES),
-            "shared_change": by_comparison(names, shared, [*shared_columns, "significant"]),
+            "shared_change": by_comparison(names, shared, list(shared[0])),
             "components": pd.DataFrame(components, columns=["comparison", "variance_class", "weight", "mean", "sd"]),
             "sample_noise": np.array([fit.sample_noise for fit in fits]).T,
             "trend": trend,
@@ -78,7 +86,7 @@ def _check_counting_noise(study: Study, sides: dict[str, IntArray]) -> None:
         "These are log-CPM values, which do not tell each sample's depth" if study.scale.facts.get("log_cpm") else ""
     )
     if study.scale.name == "log1p":
-        one_count = np.expm1(study.expression.map_samples(_smallest_above_zero) * np.log(2))
+        one_count = value_of_one_count(study.expression)
         for name, side in sides.items():
             groups = [one_count[(side == sign) & np.isfinite(one_count)] for sign in (1, -1)]
             low, high = sorted(np.median(group) for group in groups) if all(map(len, groups)) else (1, 1)
@@ -92,24 +100,18 @@ def _check_counting_noise(study: Study, sides: dict[str, IntArray]) -> None:
         raise ValueError(msg)
 
 
-def _smallest_above_zero(block: Block) -> FloatArray:
-    """In a sample with zeros, the next value up is a single count. Infinite for other samples."""
-    smallest = np.min(block.values, axis=1, where=block.values > 0, initial=np.inf)
-    return np.where(np.any(block.values == 0, axis=1), smallest, np.inf)
-
-
 def _describe_shared(comparison: str, shared: SharedChange) -> str:
     if shared.significant:
         verdict = (
             f"Most genes are {'higher' if shared.log2_ratio > 0 else 'lower'} in spread, and the classes show it; "
             f"rule out a difference in sample quality"
         )
-    elif shared.pvalue < 0.05:
+    elif shared.pval < 0.05:
         verdict = "Most genes may share a change, but the classes are relative to the typical gene"
     else:
         verdict = "No change shared by most genes is shown"
     return (
         f"{comparison}: the typical gene's spread is {2**shared.log2_ratio:.2f} times the reference's (95% interval "
-        f"{2**shared.ci_low:.2f} to {2**shared.ci_high:.2f}; p = {shared.pvalue:.2g} for a change beyond "
+        f"{2**shared.ci_low:.2f} to {2**shared.ci_high:.2f}; p = {shared.pval:.2g} for a change beyond "
         f"{SHARED_MARGIN}-fold). {verdict}"
     )

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
-from ebayes._messages import check_choice, check_fraction, listed
+from ebayes._messages import check_choice, check_count, check_fraction
 from ebayes._study import Data, InputScale, Level, Mask, Names, Study, Weights
+from ebayes.stats._multiple import Adjustment
 from ebayes.stats.counts import Counts
 from ebayes.stats.variance._box_cox import Criterion, Transform
 from ebayes.stats.variance._tests import TestName
+from ebayes.tl._options import check_left_out, explains_missing
 from ebayes.tl._run import Analysis, method_of, run
-from ebayes.tl._variance_classes._marginal import MARGINAL_OPTIONS, check_marginal, marginal_analysis
-from ebayes.tl._variance_classes._moderated import moderated_analysis
+from ebayes.tl._variance_classes._marginal import MARGINAL_OPTIONS, check_marginal, marginal_classes
+from ebayes.tl._variance_classes._moderated import moderated_classes
+
+_NOT_TAKEN: dict[tuple[str, ...], str] = {
+    ("contrasts", "term"): "It compares `groups` with a `reference`, which may be 'rest'. To pool levels, merge them.",
+    ("block", "correlation"): (
+        "Its samples must be independent. Keep one for each block with `mask_obs`, or average each block's samples."
+    ),
+    ("estimate_weights",): "Weights from the residuals would take up the differences in spread that it looks for.",
+    ("robust", "estimator", "loss"): "Its spreads are absolute deviations, with no prior on the genes' variances.",
+    ("alternative",): "It gives each direction its own probability: see `prob_higher` and `prob_lower`.",
+}
 
 
+@explains_missing(_NOT_TAKEN)
 def variance_classes(
     adata: Data,
     groupby: str | None = None,
@@ -38,6 +51,7 @@ def variance_classes(
     method: Literal["moderated", "marginal"] = "moderated",
     threshold: float | None = None,
     trend: bool | None = None,
+    adjust: Literal["bh", "by", "holm", "bonferroni"] = "bh",
     standardize: bool | None = None,
     transform: Transform | None = None,
     box_cox_criterion: Criterion | None = None,
@@ -83,6 +97,8 @@ def variance_classes(
     trend
         For ``"moderated"`` on logs: allow for a spread that follows the mean. By default, for log1p values.
         Left out, log-CPM layers are refused, and log1p values whose groups differ in depth: pass the counts.
+    adjust
+        For ``"moderated"``: how `padj` adjusts each comparison's p-values, as in :func:`moderated_t`.
     standardize
         For ``"marginal"``: give each gene mean 0 and variance 1, and drop the last sample of the larger group (of the
         reference, in a tie). True by default.
@@ -135,23 +151,23 @@ def _check_options(given: dict[str, Any]) -> None:
         raise TypeError(msg)
     if given["threshold"] is not None:
         check_fraction("threshold", given["threshold"])
-    if not (given["tol"] > 0 and given["max_iter"] >= 1):
-        msg = f"`tol` must be positive and `max_iter` at least 1, but they are {given['tol']} and {given['max_iter']}."
+    check_choice("adjust", given["adjust"], get_args(Adjustment))
+    check_count("max_iter", given["max_iter"])
+    if not given["tol"] > 0:
+        msg = f"`tol` must be positive, but is {given['tol']}."
         raise ValueError(msg)
     for name in ("trend", "standardize"):
         check_choice(name, given[name], (None, True, False))
-    marginal = given["method"] == "marginal"
-    foreign = ("covariates", "design", "weights", "trend") if marginal else MARGINAL_OPTIONS
-    if unused := [name for name in foreign if given[name] is not None]:
-        other = "moderated" if marginal else "marginal"
-        msg = f'`method="{given["method"]}"` has no use for {listed(unused)}. Leave it out, or pass `method="{other}"`.'
-        raise ValueError(msg)
-    if marginal:
+    if given["method"] == "marginal":
+        check_left_out(given, ("covariates", "design", "weights", "trend"), "moderated", adjust="bh")
         check_marginal(given)
+    else:
+        check_left_out(given, MARGINAL_OPTIONS, "marginal")
 
 
 @method_of("variance_classes")
-def _analyse(study: Study, *, method: str, trend: bool | None, **options: Any) -> Analysis:
+def _analyse(study: Study, *, method: str, trend: bool | None, adjust: Adjustment = "bh", **options: Any) -> Analysis:
     if method == "marginal":
-        return marginal_analysis(study, **options)
-    return moderated_analysis(study, trend=trend, **{k: v for k, v in options.items() if k not in MARGINAL_OPTIONS})
+        return marginal_classes(study, **options)
+    shared = {name: value for name, value in options.items() if name not in MARGINAL_OPTIONS}
+    return moderated_classes(study, trend=trend, adjust=adjust, **shared)
