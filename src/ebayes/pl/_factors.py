@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ebayes import _store, get
-from ebayes._messages import check_choice
+from ebayes._messages import check_choice, check_count
 from ebayes._study import Data, Names, categories, is_missing
 from ebayes._typing import BoolArray, FloatArray
 from ebayes.get._factors import FACTOR_TOOLS, source_of
 from ebayes.get._model import gene_names
 from ebayes.pl._common import (
     BLUE,
+    GUIDE,
     INK,
     ORANGE,
     QUIET,
@@ -79,7 +80,7 @@ def factor_criterion(
         name, color, style = curves[column]
         (entries[f"Variance of {name}"],) = ax.plot(values / values.iloc[0], style, color=color, markersize=4)
     limit = " (the most considered)" if chosen == criterion.index[-1] else ""
-    entries[f"Chosen: {chosen}{limit}"] = ax.axvline(chosen, color=INK, linestyle="--", linewidth=1)
+    entries[f"Chosen: {chosen}{limit}"] = ax.axvline(chosen, **GUIDE)
     ax.set(xlabel="Number of factors", ylabel="Relative to no factor", title=title(fit))
     ax.set_ylim(bottom=0)
     ax.locator_params(axis="x", integer=True)
@@ -150,7 +151,8 @@ def _scatter_by(ax: Axes, points: FloatArray, column: pd.Series, fit: _store.Fit
         names = list(levels.categories)
         for code, (level, color) in enumerate(zip(names, level_colors(fit.adata, name, names), strict=True)):
             entries[level] = _points(ax, points[~missing][levels.codes == code], color=color)
-    entries |= {"No value": unknown} if missing.any() else {}
+    if missing.any():
+        entries["(no value)"] = unknown
     if 0 < len(entries) <= _MAX_LEVELS:
         legend(ax, entries, name)
 
@@ -160,7 +162,7 @@ def factor_loadings(
     key: str = "factors",
     *,
     factors: tuple[int, int] = (1, 2),
-    n_labels: int = 2,
+    n_top: int = 2,
     gene_symbols: str | None = None,
     stratum: str | None = None,
     mod: str | None = None,
@@ -176,7 +178,7 @@ def factor_loadings(
         The object, the key of `tl.factors` or `tl.factor_adjusted_t`, the modality, a level of `split_by`, and Axes.
     factors
         The two factors, counted from 1.
-    n_labels, gene_symbols
+    n_top, gene_symbols
         How many of each factor's top genes to name, and a column of `var` with the names.
 
     Examples
@@ -186,6 +188,7 @@ def factor_loadings(
     >>> eb.tl.factors(adata, "subtype", n_factors=4)
     >>> ax = eb.pl.factor_loadings(adata, "factors")
     """
+    check_count("n_top", n_top, 0)
     fit = _store.read(adata, key, mod=mod, tools=FACTOR_TOOLS).fit(stratum)
     if not fit.model["n_factors"]:
         return _note(ax, fit, "No hidden factor")
@@ -202,7 +205,7 @@ def factor_loadings(
     for name, top, color in zip(names, ranked[: -(-len(ranked) // 100)].T, (BLUE, VERMILION), strict=True):
         entries[f"Top 1% of {name}"] = cloud(ax, loadings[top, 0], loadings[top, 1], color, alpha=0.9)
     ax.set(xlabel=labels[0], ylabel=labels[1], title=title(fit), aspect="equal", xlim=(-1.3, 1.3), ylim=(-1.2, 1.2))
-    named = np.unique(ranked[:n_labels])
+    named = np.unique(ranked[:n_top])
     label_points(ax, loadings[named, 0], loadings[named, 1], genes[named].tolist())
     legend(ax, entries)
     return ax

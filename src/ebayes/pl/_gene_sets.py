@@ -9,7 +9,7 @@ import numpy as np
 from ebayes._study import Data
 from ebayes._typing import BoolArray, FloatArray
 from ebayes.get._gene_sets import set_genes
-from ebayes.pl._common import GREEN, INK, PURPLE, QUIET, legend, new_axes, wrapped
+from ebayes.pl._common import GREEN, GUIDE, PURPLE, QUIET, legend, new_axes, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +62,7 @@ def barcode(
         ends = -top * (0.04 + 0.2 * row), -top * (0.21 + 0.2 * row)
         ax.vlines(members, *ends, color=color, linewidth=0.8, alpha=max(0.1, min(1, 150 / len(members))))
         entries[f"{name} ({len(members):,})"] = ax.plot(np.linspace(0, 1, len(curve)), curve, color=color)[0]
-    entries["Evenly spread"] = ax.axhline(1, color=INK, linewidth=0.8, linestyle=":")
+    entries["Evenly spread"] = ax.axhline(1, **GUIDE)
     ax.axhline(0, color=QUIET, linewidth=0.8)
     ticks = np.linspace(0, len(genes) - 1, 9).round().astype(int)
     ax.set_xticks(

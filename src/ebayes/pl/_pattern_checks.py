@@ -15,7 +15,7 @@ from ebayes.get._model import values_at
 from ebayes.get._patterns import read_patterns
 from ebayes.pl._common import (
     BLUE,
-    INK,
+    GUIDE,
     QUIET,
     VERMILION,
     cloud,
@@ -83,7 +83,7 @@ def _cv(fit: Fit, ax: Axes | None) -> Axes:
     entries["Smooth"] = ax.plot(mean, np.exp(lowess(mean, np.log(y))), color=BLUE)[0]
     for _, variance, _ in _priors(fit) if fit.model["family"] in ("GG", "LNN") else []:
         entries["Fitted constant"] = ax.axhline(float(spread(np.sqrt(variance))), color=VERMILION, linestyle="--")
-    ax.set(xlabel=value_label(fit, "Mean expression"), title=_title(fit, "Spread within conditions"))
+    ax.set(xlabel=value_label(fit, "Mean expression"), title=titled(fit, "Spread within conditions"))
     ax.set_ylabel("Residual standard deviation" if as_sd else "Coefficient of variation")
     log_ticks(ax, "y")
     legend(ax, entries)
@@ -118,11 +118,11 @@ def pattern_qq(adata: Data, key: str = "pattern", *, stratum: str | None = None,
     for i, ax in enumerate(axes):
         expected, observed = quantile_pairs(values[:, i] / fit.model["to_log2"], fit.study["design"]["matrix"], family)
         cloud(ax, expected, observed, BLUE, markersize=3)
-        ax.axline((float(expected.mean()),) * 2, slope=1, color=INK, linewidth=0.8)
+        ax.axline((float(expected.mean()),) * 2, slope=1, **GUIDE)
         ax.set_xlabel("Gamma quantile" if family == "GG" else "Normal quantile")
         ax.set_ylabel("Relative intensity" if family == "GG" else "Standardised residual")
         ax.set_title(value_label(fit, f"Mean {np.mean(fit.gene('mean')[windows[i]]):.3g}"), fontsize="medium")
-    figure.suptitle(_title(fit, f"Scatter within conditions, in windows of {size} genes"))
+    figure.suptitle(titled(fit, f"Scatter within conditions, in windows of {size} genes"))
     return figure
 
 
@@ -162,7 +162,7 @@ def _marginal(fit: Fit, ax: Axes | None) -> Axes:
     ax = new_axes(ax)
     entries = {"Observed": ax.stairs(heights, edges, fill=True, color=QUIET)}
     entries[f"Fitted {model['family']}"] = ax.plot(grid, density, color=VERMILION)[0]  # type: ignore[assignment]
-    ax.set(xlabel=value_label(fit), ylabel="Density", title=_title(fit, "Marginal density"))
+    ax.set(xlabel=value_label(fit), ylabel="Density", title=titled(fit, "Marginal density"))
     legend(ax, entries)
     return ax
 
@@ -204,9 +204,9 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
     genes, trend = _varying(fit), fit.model["shared"].get("trend")
     variance = fit.gene("sd")[genes] ** 2 / (1 if trend is None else np.interp(fit.gene("mean")[genes], *trend))
     log_variance = np.sort(np.log10(variance))
-    name = (
-        "variance" + " of log2 values" * (fit.study["scale"]["name"] != "as_is") + ", detrended" * (trend is not None)
-    )
+    name = "variance" if fit.study["scale"]["name"] == "as_is" else "variance of log2 values"
+    if trend is not None:
+        name += ", detrended"
     grid = np.linspace(log_variance[0] - 3, log_variance[-1] + 3, 3000)
     df = fit.gene("df_residual")[genes]
     cdf = sum(share * sample_variance_cdf(10**grid, df, scale, prior_df) for share, scale, prior_df in _priors(fit))
@@ -214,7 +214,7 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
     if kind == "qq":
         expected = 10 ** np.interp((np.arange(len(genes)) + 0.5) / len(genes), cdf, grid)
         entries = {"Genes": cloud(ax, expected, 10**log_variance, BLUE, markersize=3)}
-        entries["Perfect fit"] = ax.plot(expected[[0, -1]], expected[[0, -1]], color=INK, linewidth=0.8)[0]
+        entries["Perfect fit"] = ax.plot(expected[[0, -1]], expected[[0, -1]], **GUIDE)[0]
         ax.set(xlabel="Quantile under the fitted prior", ylabel=f"Sample {name}")
         log_ticks(ax, "y")
     else:
@@ -225,7 +225,7 @@ def _variances(fit: Fit, kind: str, ax: Axes | None) -> Axes:
         ax.set_xlim(10 ** (edges[0] - 0.2), 10 ** (edges[-1] + 0.2))
     log_ticks(ax, "x")
     ax.tick_params(axis="x", labelsize="small")
-    ax.set_title(_title(fit, "Variances and their prior"))
+    ax.set_title(titled(fit, "Variances and their prior"))
     legend(ax, entries)
     return ax
 
@@ -238,7 +238,8 @@ def check_panels(fit: Fit) -> list[Panel]:
     return [cv, histogram, partial(_marginal, fit)] if fit.model["family"] in FAMILIES else [cv]
 
 
-def _title(fit: Fit, text: str) -> str:
+def titled(fit: Fit, text: str) -> str:
+    """A title, over the stratum if there is one."""
     return "\n".join(filter(None, [text, title(fit)]))
 
 

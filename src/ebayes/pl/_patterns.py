@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebayes._messages import check_fraction
+from ebayes._messages import check_count, check_fraction
 from ebayes._store import Fit
 from ebayes._study import Data
 from ebayes._study._patterns import Pattern
@@ -27,7 +27,6 @@ from ebayes.pl._common import (
     new_axes,
     new_panels,
     plain,
-    title,
     value_label,
 )
 from ebayes.pl._diagnostics import Panel, panels_of
@@ -37,6 +36,7 @@ from ebayes.pl._pattern_checks import (
     pattern_marginal,
     pattern_qq,
     pattern_variances,
+    titled,
 )
 
 if TYPE_CHECKING:
@@ -84,14 +84,15 @@ def pattern_proportions(
     >>> ax = eb.pl.pattern_proportions(adata)
     """
     check_fraction("fdr", fdr)
-    return _proportions(read_patterns(adata, key, stratum, mod), _at_least_one(n_patterns), fdr, ax)
+    check_count("n_patterns", n_patterns)
+    return _proportions(read_patterns(adata, key, stratum, mod), n_patterns, fdr, ax)
 
 
 def _proportions(fit: Fit, n_patterns: int, fdr: float, ax: Axes | None, width: int = 48, max_lines: int = 200) -> Axes:
     tested, differs = fit.gene("prob") > 0, fit.model["codes"].any(axis=1)
     n_tested = max(int(tested.sum()), 1)
     shares = fit.matrix("posterior").sum(axis=0, where=tested[:, None]) / n_tested
-    called = np.bincount(_called_pattern(fit, fdr) + 1, minlength=len(shares) + 1)[1:]
+    called = _n_called(fit, fdr)
     shown = np.flatnonzero(differs)[np.argsort(-shares[differs], kind="stable")]
     shown = shown[(called[shown] > 0) | (shares[shown] >= 0.001) | (np.arange(len(shown)) < 4)][:n_patterns]
     labels = [_short_label(fit, k, width) for k in shown]
@@ -106,7 +107,7 @@ def _proportions(fit: Fit, n_patterns: int, fdr: float, ax: Axes | None, width: 
     ax.set_yticks(rows, labels[: len(shown)], fontsize="small")
     ax.set(xlabel="Share of genes (%)", ylabel="Pattern", ylim=(len(shown) - 0.4, -0.6))
     ax.margins(x=0.1)
-    ax.set_title("\n".join(filter(None, [title(fit), f"No difference: {shares[~differs].sum():.1%} of genes"])))
+    ax.set_title(titled(fit, f"No difference: {shares[~differs].sum():.1%} of genes"))
     best = f"Best pattern of {called[shown].sum():,} of the {called.sum():,} genes called at {100 * fdr:g}% FDR"
     legend(ax, {"Expected (mean posterior)": expected, best: found}, n_columns=1)
     return ax
@@ -144,8 +145,9 @@ def pattern_profiles(
     >>> figure = eb.pl.pattern_profiles(adata, n_patterns=3)
     """
     check_fraction("fdr", fdr)
+    check_count("n_patterns", n_patterns)
     fit = read_patterns(adata, key, stratum, mod)
-    shown = _commonest(fit, fdr)[: _at_least_one(n_patterns)]
+    shown = _commonest(fit, fdr)[:n_patterns]
     if patterns is not None:
         written = [patterns] if isinstance(patterns, str) else patterns
         shown = np.concatenate([np.flatnonzero(matching_patterns(fit, pattern)) for pattern in written])
@@ -154,7 +156,7 @@ def pattern_profiles(
     figure, axes = new_panels(len(shown), 2 if len(shown) == 4 else 3, (4.0, 3.4))
     for pattern, panel in zip(shown, axes, strict=True):
         _profile(fit, pattern, fdr, panel)
-    figure.suptitle("\n".join(filter(None, [title(fit), f"Called at {100 * fdr:g}% FDR, by best pattern"])))
+    figure.suptitle(titled(fit, f"Called at {100 * fdr:g}% FDR, by best pattern"))
     return figure
 
 
@@ -175,7 +177,9 @@ def _profile(fit: Fit, pattern: int, fdr: float, ax: Axes) -> Axes:
     level_ticks(ax, _short_names(fit))
     ax.set(xlabel=plain(fit.result.arguments["groupby"] or "Condition"), xlim=(-0.3, len(levels) - 0.7))
     ax.set_ylabel(value_label(fit, "Shrunken mean, centred"))
-    count = f"{len(genes):,} gene{'s' * (len(genes) != 1)}" + (f", {len(lines)} drawn" * (len(lines) < len(genes)))
+    count = "1 gene" if len(genes) == 1 else f"{len(genes):,} genes"
+    if len(lines) < len(genes):
+        count += f", {len(lines)} drawn"
     ax.set_title(f"{_short_label(fit, pattern, 32)}\n{count}", fontsize="medium")
     return ax
 
@@ -189,10 +193,16 @@ def _called_pattern(fit: Fit, fdr: float) -> IntArray:
     return np.where(fit.gene("qval") <= fdr, codes, -1)
 
 
+def _n_called(fit: Fit, fdr: float) -> IntArray:
+    """For each pattern, how many called genes have it as their most probable."""
+    called = _called_pattern(fit, fdr)
+    return np.bincount(called[called >= 0], minlength=len(fit.labels["posterior"]))
+
+
 def _commonest(fit: Fit, fdr: float) -> IntArray:
     """The patterns of difference that have called genes, most first; if none has, the one with the largest share."""
     shares, differs = fit.model["proportions"].to_numpy(), fit.model["codes"].any(axis=1)
-    called = np.bincount(_called_pattern(fit, fdr) + 1, minlength=len(shares) + 1)[1:] * differs
+    called = _n_called(fit, fdr) * differs
     return np.lexsort((-shares, -called, ~differs))[: max(np.count_nonzero(called), 1)]
 
 
@@ -219,13 +229,6 @@ def _short_label(fit: Fit, pattern: int, width: int) -> str:
         else:
             lines.append(sign.lstrip() + block)
     return plain("\n".join(textwrap.fill(line, width + 8, break_on_hyphens=False) for line in lines))
-
-
-def _at_least_one(n_patterns: int) -> int:
-    if not isinstance(n_patterns, int | np.integer) or n_patterns < 1:
-        msg = f"`n_patterns={n_patterns!r}` must be a whole number, 1 or more."
-        raise ValueError(msg)
-    return n_patterns
 
 
 def _evidence(prob_de: FloatArray, qval: FloatArray, ax: Axes) -> None:

@@ -96,9 +96,8 @@ def variance_mixture(
             "linestyle": "--" if name == "equal" else "-",
         }
         share = components["weight"][members].sum()
-        entries[f"{name.capitalize()} ({share:.1%})"] = ax.plot(x, curves[members].sum(axis=0), linewidth=1.4, **style)[
-            0
-        ]
+        (line,) = ax.plot(x, curves[members].sum(axis=0), linewidth=1.4, **style)
+        entries[f"{name.capitalize()} ({share:.1%})"] = line
     ax.set(xlabel=wrapped(what), ylabel="Density", title=view.title)
     if not view.is_marginal and density.any():
         # Calls are made in the tails, which a linear axis would flatten.

@@ -7,22 +7,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ebayes._study import Data, Names
-from ebayes.get._model import find_genes, gene_names
-from ebayes.pl._common import INK, cloud, label_points, legend, log_ticks, new_axes, new_panels, plain, wrapped
+from ebayes.pl._common import GUIDE, cloud, label_points, legend, log_ticks, new_axes, new_panels, wrapped
+from ebayes.pl._linear._read import chosen_genes
+from ebayes.pl._linear._samples import MAX_PANELS
 from ebayes.pl._variance._view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MAX_PANELS = 48
-
 
 def variance_spread(
     adata: Data,
     key: str = "variance",
     *,
-    n_labels: int = 5,
+    n_top: int = 5,
     gene_symbols: str | None = None,
     comparison: str | None = None,
     stratum: str | None = None,
@@ -38,7 +37,7 @@ def variance_spread(
     ----------
     adata, key, mod
         The object, the key of a result of `tl.variance_classes`, and the modality.
-    n_labels, gene_symbols
+    n_top, gene_symbols
         How many of the best genes to name, and a column of `var` that names them.
     comparison, stratum
         Which one, if the result has several.
@@ -58,23 +57,22 @@ def variance_spread(
     for name, color in view.class_colors.items():
         members = np.asarray(classes == name)
         style = {"zorder": 1} if name == "equal" else {"markersize": 3.5, "alpha": 0.8}
-        entries[f"{name.capitalize()} ({members.sum():,})"] = cloud(
-            ax, x[members & shown], y[members & shown], color, **style
-        )
+        points = cloud(ax, x[members & shown], y[members & shown], color, **style)
+        entries[f"{name.capitalize()} ({members.sum():,})"] = points
     spreads = np.concatenate([x[shown], y[shown]]) if shown.any() else np.ones(1)
     limits = spreads.min() / 1.15, spreads.max() * 1.15
-    ax.plot(limits, limits, color=INK, linewidth=0.8, linestyle="--")
+    ax.plot(limits, limits, **GUIDE)
     case, reference = (wrapped(f"Spread (as SD) in {name} ({view.unit()})", 36) for name in view.names)
     ax.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title=view.title)
     ax.set(xlabel=reference, ylabel=case)
     log_ticks(ax, "x")
     log_ticks(ax, "y")
-    best = view.best_genes(max(n_labels, 0))
-    best = best[shown[best] & np.asarray(classes != "equal")[best]]
-    label_points(ax, x[best], y[best], gene_names(view.fit, gene_symbols)[best].tolist())
+    best, names = chosen_genes(view.fit, view.comparison, None, n_top, gene_symbols)
+    named = np.flatnonzero((shown & np.asarray(classes != "equal"))[best])
+    label_points(ax, x[best[named]], y[best[named]], [names[i] for i in named])
     threshold, n_listed = view.fit.result.options["threshold"], np.count_nonzero(view.gene("qval") <= 0.05)
     rule = "Most probable class" if threshold is None else f"Probability over {threshold:g}"
-    legend(ax, entries, f"{rule}; {n_listed:,} have q ≤ 0.05")
+    legend(ax, entries, f"{rule}; {n_listed:,} have qval ≤ 0.05")
     return ax
 
 
@@ -119,18 +117,17 @@ def variance_genes(
     >>> figure = eb.pl.variance_genes(adata, n_top=3)
     """
     view = View.of(adata, key, comparison, stratum, mod)
-    names = gene_names(view.fit, gene_symbols)
-    positions = view.best_genes(max(n_top, 0)) if genes is None else find_genes(names, genes)
+    positions, names = chosen_genes(view.fit, view.comparison, genes, n_top, gene_symbols)
     if not 0 < len(positions) <= (MAX_PANELS if ax is None else 1):
         limit = f"a figure takes 1 to {MAX_PANELS}" if ax is None else "`ax` takes one"
         msg = f"Each gene has its own panel, and {limit}, but there are {len(positions)}. Change `genes` or `n_top`."
         raise ValueError(msg)
     values, classes, qvalues = view.values(positions), view.gene("variance_class"), view.gene("qval")
     figure, axes = (None, [new_axes(ax)]) if ax is not None else new_panels(len(positions), 3, (3.0, 2.8))
-    for panel, position, column in zip(axes, positions, values.T, strict=True):
+    for panel, position, name, column in zip(axes, positions, names, values.T, strict=True):
         view.strips(panel, column)
         qvalue = qvalues[position]
-        call = "not tested" if np.isnan(qvalue) else f"{classes[position]}, q = {qvalue:.2g}"
-        panel.set_title(f"{plain(names[position])}\n{call}", fontsize="medium")
+        call = "not tested" if np.isnan(qvalue) else f"{classes[position]}, qval = {qvalue:.2g}"
+        panel.set_title(f"{wrapped(name, 28)}\n{call}", fontsize="medium")
         panel.set_ylabel(f"Expression ({view.unit(as_modelled=False)})")
     return axes[0] if figure is None or len(axes) == 1 else figure

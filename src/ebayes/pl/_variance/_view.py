@@ -82,11 +82,6 @@ class View:
         frame = self.fit.model[table]
         return frame[frame["comparison"] == self.comparison]
 
-    def best_genes(self, n: int) -> IntArray:
-        """The positions of the genes that most surely changed."""
-        order = np.lexsort([-np.abs(self.gene("log2_ratio" if self.is_marginal else "z")), self.gene("prob_equal")])
-        return order[: min(n, np.count_nonzero(~np.isnan(self.gene("qval"))))]
-
     def values(self, positions: IntArray) -> FloatArray:
         """The fit's samples x these genes, after any transform."""
         values, transform = values_at(self.fit, positions), self.fit.model.get("transform")
