@@ -8,7 +8,8 @@ import numpy as np
 
 from ebayes import _store, stats
 from ebayes._messages import logger, timed_call, warn
-from ebayes._study import Data, Request, read_values
+from ebayes._study import Data, Mask, Request, read_values
+from ebayes.pp._write import full_size, written
 from ebayes.stats.variance._box_cox import Criterion
 
 __all__ = ["box_cox"]
@@ -21,6 +22,8 @@ def box_cox(
     lambdas: Sequence[float] | float | None = None,
     layer: str | None = None,
     mod: str | None = None,
+    mask_obs: Mask | None = None,
+    mask_var: Mask | None = None,
     key_added: str = "box_cox",
     copy: bool = False,
 ) -> Data | None:
@@ -39,14 +42,14 @@ def box_cox(
         ``"kurtosis"``.
     lambdas
         The powers to try: -10 to 10 in steps of 0.1 by default. A single number is applied as it is.
-    layer, mod, key_added, copy
+    layer, mod, mask_obs, mask_var, key_added, copy
         Which values to use, and where the result goes: see :ref:`shared-arguments`.
 
     Returns
     -------
     None, or a new object with `copy`. It writes `layers[key_added]`, which the tools analyse as it is (its differences
     are not log2 fold changes), and each sample's own choice to `obs["<key_added>_lambda"]`.
-    :func:`ebayes.get.box_cox` gives the power that was applied.
+    :func:`ebayes.get.box_cox` gives the power that was applied. What is masked is NaN.
 
     Examples
     --------
@@ -60,21 +63,17 @@ def box_cox(
     target, mod = _store.modality(adata, mod)
     _store.check_writable(target, copy=copy)
     with timed_call():
-        values = read_values(adata, Request(layer=layer, mod=mod, input_scale="as_is"))
+        request = Request(layer=layer, mod=mod, mask_obs=mask_obs, mask_var=mask_var, input_scale="as_is")
+        values = read_values(adata, request)
         fit = stats.fit_box_cox(values.raw, criterion=criterion, lambdas=lambdas)
         transformed = values.raw.map_genes(lambda block: fit.transform(block.values).T).T
     if len(fit.lambdas) > 1 and (n_at_end := np.isin(fit.sample_powers, fit.lambdas[[0, -1]]).sum()):
         warn(f"{n_at_end} samples chose an end of `lambdas` ({fit.lambdas[0]:g} to {fit.lambdas[-1]:g}). Widen it.")
-    if copy:
-        adata = adata.copy()
-        target, _ = _store.modality(adata, mod)
+    powers = np.full(target.n_obs, np.nan)
+    powers[values.samples] = fit.sample_powers
     record = _store.LayerRecord("as_is", for_plots=values.scale.for_plots, facts={"box_cox": vars(fit)})
-    _store.write_step(
-        target,
-        layers={key_added: (np.ascontiguousarray(transformed), record)},
-        obs={f"{key_added}_lambda": fit.sample_powers},
-        source_layer=layer,
-    )
+    layers = {key_added: (full_size(transformed, values), record)}
+    result = written(adata, request, copy, layers=layers, obs={f"{key_added}_lambda": powers})
     shifted = f" after adding {fit.shift:.4g}" if fit.shift else ""
     logger.info(f"pp.box_cox: lambda {fit.power:.3g} by {criterion}{shifted}, in layer {key_added!r}")
-    return adata if copy else None
+    return result

@@ -15,6 +15,7 @@ from ebayes._messages import check_choice, logger, timed_call
 from ebayes._store import LayerRecord
 from ebayes._study import Data, InputScale, Mask, Names, Request, Study, build_strata
 from ebayes._typing import FloatArray
+from ebayes.pp._write import full_size, written
 from ebayes.stats._expression import Block
 from ebayes.stats.counts import Counts
 from ebayes.stats.counts._settings import SCALINGS, Scaling
@@ -73,7 +74,7 @@ def filter_by_expression(
     keep = np.zeros(study.source.adata.n_vars, dtype=bool)
     keep[study.genes] = expressed_genes(study, Counts(min_count=min_count, min_total=min_total)).keep
     logger.info(f"pp.filter_by_expression: {keep.sum():,} of {len(keep):,} genes marked in var[{key_added!r}]")
-    return _written(adata, study, copy, var={key_added: keep})
+    return written(adata, study.request, copy, var={key_added: keep})
 
 
 def scale_factors(
@@ -123,7 +124,7 @@ def scale_factors(
     columns[:, study.samples] = found.totals, found.factors, found.effective
     names = [f"{key}_{name}" for name in ("library_size", "factor", "effective_size")]
     logger.info(f"pp.scale_factors: {found}; written to obs as {', '.join(names)}")
-    return _written(adata, study, copy, obs=dict(zip(names, columns, strict=True)))
+    return written(adata, study.request, copy, obs=dict(zip(names, columns, strict=True)))
 
 
 def log_cpm(
@@ -175,7 +176,7 @@ def log_cpm(
     values = stats.log_cpm(counts, sizes=found.effective, prior_count=prior_count).to_array()
     logger.info(f"pp.log_cpm: {found}; written to layers[{key_added!r}]")
     record = LayerRecord("log2", trend=True, facts={"log_cpm": True})
-    return _written(adata, study, copy, layers={key_added: (_full(values, everything), record)})
+    return written(adata, study.request, copy, layers={key_added: (full_size(values, everything), record)})
 
 
 def voom(
@@ -236,7 +237,9 @@ def voom(
     study = _study_of_counts(locals(), "pp.voom")
     with timed_call():
         prepared = prepare(study, counts=counts, estimate_weights=estimate_weights, correlation=correlation)
-        values, weights, structural = (_full(part.T, prepared.study) for part in prepared.expression.map_genes(_parts))
+        values, weights, structural = (
+            full_size(part.T, prepared.study) for part in prepared.expression.map_genes(_parts)
+        )
     names = {"weights": f"{key_added}_weights", "structural": f"{key_added}_structural"}
     layers = {
         key_added: (values, LayerRecord("log2", weights=names["weights"], facts={"structural": names["structural"]})),
@@ -244,7 +247,7 @@ def voom(
         names["structural"]: (sparse.csr_matrix(structural == 1), LayerRecord(None)),
     }
     logger.info("\n".join([f"pp.voom, written to layers[{key_added!r}]", *prepared.summary]))
-    return _written(adata, study, copy, layers=layers)
+    return written(adata, study.request, copy, layers=layers)
 
 
 def _study_of_counts(given: Mapping[str, Any], step: str) -> Study:
@@ -265,16 +268,3 @@ def _with_genes(study: Study, *reasons: str) -> Study:
 def _parts(block: Block) -> tuple[FloatArray, ...]:
     structural = False if block.structural is None else block.structural
     return tuple(part.T for part in np.broadcast_arrays(block.values, np.asarray(block.weights), structural))
-
-
-def _full(values: FloatArray, study: Study) -> FloatArray:
-    """A study's values in a matrix the size of the object."""
-    full = np.full(study.source.adata.shape, np.nan)
-    full[np.ix_(study.samples, study.genes)] = values
-    return full
-
-
-def _written(data: Data, study: Study, copy: bool, **slots: Any) -> Data | None:
-    data = data.copy() if copy else data
-    _store.write_step(_store.modality(data, study.request.mod)[0], source_layer=study.request.layer, **slots)
-    return data if copy else None
