@@ -146,8 +146,8 @@ def test_plots_show_what_is_stored(fitted):
     fitted.uns["run $1_colors"] = ["#112233", "#445566"]
     ax = eb.pl.factor_scores(fitted, "adjusted", color="run $1", factors=(2, 1))
     late = (fitted.obs["run $1"] == "late$").to_numpy()
-    assert_close(ax.collections[-1].get_offsets(), fitted.obsm["X_adjusted_factors"][late, ::-1])
-    assert_close(ax.collections[-1].get_facecolor()[0, :3] * 255, [0x44, 0x55, 0x66])
+    assert_close(ax.lines[-1].get_xydata(), fitted.obsm["X_adjusted_factors"][late, ::-1])
+    assert ax.lines[-1].get_color() == "#445566"
     assert_close(eb.pl.factor_loadings(fitted, "adjusted").lines[1].get_xydata(), fitted.varm["adjusted_loadings"])
     assert eb.pl.factor_criterion(fitted, "adjusted").lines[-1].get_xdata()[0] == 2
     assert eb.pl.discoveries(fitted).lines[1].get_ydata()[-1] == (fitted.varm["adjusted"]["qval"] <= 0.2).sum()

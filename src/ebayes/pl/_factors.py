@@ -6,11 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from ebayes import _store, get
 from ebayes._messages import check_choice, check_count
-from ebayes._study import Data, Names, categories, is_missing
+from ebayes._study import Data, Names
 from ebayes._typing import BoolArray, FloatArray
 from ebayes.get._factors import FACTOR_TOOLS, source_of
 from ebayes.get._model import gene_names
@@ -19,18 +18,17 @@ from ebayes.pl._common import (
     GUIDE,
     INK,
     ORANGE,
-    QUIET,
     VERMILION,
     cloud,
     label_points,
     legend,
-    level_colors,
     new_axes,
     plain,
     title,
 )
 from ebayes.pl._diagnostics import Panel, panels_of
 from ebayes.pl._factor_tests import adjusted_pvalues, discoveries
+from ebayes.pl._sample_colors import sample_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +42,6 @@ __all__ = [
     "factor_scores",
 ]
 
-_MAX_LEVELS = 20
 _MAX_COLUMNS = 15
 _MAX_WRITTEN = 10
 
@@ -125,36 +122,10 @@ def factor_scores(
         scores, labels = np.column_stack([np.arange(len(scores)) + 1, scores]), ["Sample", *labels]
     if color is None and fit.result.arguments["groupby"] in source.obs_columns:
         color = fit.result.arguments["groupby"]
-    column = None if color is None else source.column(color, "color").iloc[fit.sample_positions()]
     ax = new_axes(ax)
-    if column is None:
-        _points(ax, scores, color=BLUE)
-    else:
-        _scatter_by(ax, scores, column, fit)
     ax.set(xlabel=labels[0], ylabel=labels[1], title=title(fit))
+    sample_points(ax, scores[:, 0], scores[:, 1], source, fit.sample_positions(), color)
     return ax
-
-
-def _points(ax: Axes, points: FloatArray, **style: Any) -> Any:
-    return ax.scatter(points[:, 0], points[:, 1], s=22, **style)
-
-
-def _scatter_by(ax: Axes, points: FloatArray, column: pd.Series, fit: _store.Fit) -> None:
-    missing, entries = is_missing(column), {}
-    known, name = column[~missing], str(column.name)
-    unknown = _points(ax, points[missing], color=QUIET, marker="x")
-    if known.dtype.kind == "f" or (known.dtype.kind in "iu" and known.nunique() > 8):
-        drawn = _points(ax, points[~missing], c=known.to_numpy(float))
-        ax.figure.colorbar(drawn, ax=ax, label=plain(name))
-    else:
-        levels = categories(known)
-        names = list(levels.categories)
-        for code, (level, color) in enumerate(zip(names, level_colors(fit.adata, name, names), strict=True)):
-            entries[level] = _points(ax, points[~missing][levels.codes == code], color=color)
-    if missing.any():
-        entries["(no value)"] = unknown
-    if 0 < len(entries) <= _MAX_LEVELS:
-        legend(ax, entries, name)
 
 
 def factor_loadings(

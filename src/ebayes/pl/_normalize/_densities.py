@@ -17,7 +17,7 @@ from ebayes._study import (
 )
 from ebayes._typing import FloatArray
 from ebayes.pl._common import legend, new_axes, new_panels, plain
-from ebayes.pl._normalize._layout import sample_groups
+from ebayes.pl._sample_colors import sample_groups
 from ebayes.stats._expression import Block
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,13 +12,11 @@ from ebayes._study import (
     InputScale,
     Mask,
     Request,
-    Values,
     read_values,
 )
 from ebayes._study._transforms import as_logs, without_empty_samples
-from ebayes._typing import FloatArray
-from ebayes.pl._common import QUIET, label_points, legend, new_axes, plain
-from ebayes.pl._normalize._layout import sample_groups
+from ebayes.pl._common import label_points, new_axes
+from ebayes.pl._sample_colors import sample_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,33 +84,13 @@ def mds(
         raise ValueError(msg)
     x, y = found.coordinates[:, np.array(dimensions) - 1].T
     ax = new_axes(ax)
-    entries = _coloured_points(ax, x, y, values, color)
     unit = "difference" if values.scale.name == "as_is" else "log2 fold change"
     xlabel, ylabel = (f"Dimension {k} ({found.explained[k - 1]:.0%}), leading {unit}" for k in dimensions)
     chosen = "most different genes of each pair" if pairwise else "most variable genes"
     ax.set(xlabel=xlabel, ylabel=ylabel, title=f"Samples by the {found.n_top:,} {chosen}")
+    sample_points(ax, x, y, values.source, values.samples, color)
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.1)
     if n_samples <= _MAX_NAMED if labels is None else labels:
         label_points(ax, x, y, values.source.obs.index[values.samples].tolist())
-    if color is not None and entries:
-        legend(ax, entries, color, n_columns=4)
     return ax
-
-
-def _coloured_points(ax: Axes, x: FloatArray, y: FloatArray, values: Values, color: str | None) -> dict[str, Any]:
-    """Draw the samples, and give the legend's entries: none if there is a colour bar."""
-    column = None if color is None else values.obs(color, "color")
-    if column is not None and column.dtype.kind in "iuf" and column.nunique() > 8:
-        from matplotlib import colormaps
-
-        shades = colormaps["viridis"].with_extremes(bad=QUIET)
-        points = ax.scatter(x, y, c=column.to_numpy(float, na_value=np.nan), cmap=shades, plotnonfinite=True)
-        ax.figure.colorbar(points, ax=ax, label=plain(color) + (" (grey: no value)" if column.isna().any() else ""))
-        return {}
-    groups, colors = sample_groups(values.source, color, by_sample=False)
-    codes = groups.codes[values.samples]
-    return {
-        groups.categories[code]: ax.plot(x[codes == code], y[codes == code], "o", color=colors[code], alpha=0.85)[0]
-        for code in np.unique(codes)
-    }
