@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +33,7 @@ def fit_patterns(
     family: str | Family,
     patterns: PatternSet | PatternModel,
     *,
-    log_base: float = np.e,
+    log_base: float = math.e,
     clustering: Clustering | None = None,
     max_iter: int = 200,
 ) -> PatternFit:
