@@ -72,7 +72,9 @@ def read_layer(source: Source, layer: str | None, argument: str) -> FloatArray:
 def read_channel(source: Source, layer: str | None, argument: str) -> FloatArray:
     """The intensities of one channel."""
     values = read_layer(source, layer, argument)
-    if not (highest := np.fmax.reduce(values, axis=None, initial=-np.inf)) > 30:
+    # One array nearly always settles it.
+    if not any(np.any(part > 30) for part in (values[:1], values)):
+        highest = np.fmax.reduce(values, axis=None, initial=-np.inf)
         msg = f"`{argument}={layer!r}` must hold intensities, but its largest value is {highest:.4g}. Undo any logs."
         raise ValueError(msg)
     return values

@@ -94,7 +94,8 @@ def trimmed_mean(values: FloatArray, fraction: float) -> float:
 
 def median_observed(values: FloatArray) -> float:
     """The median of the values that are not missing, or NaN. One partition, where NumPy's median makes three."""
-    observed = values[~np.isnan(values)]
+    missing = np.isnan(values)
+    observed = values[~missing] if missing.any() else values.copy()
     if not len(observed):
         return np.nan
     middle = len(observed) // 2

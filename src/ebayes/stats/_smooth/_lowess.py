@@ -59,7 +59,7 @@ def lowess(
 def lowess_rows(x: FloatArray, y: FloatArray, prior: FloatArray | None, span: float, n_passes: int = 4) -> FloatArray:
     """The lowess of each row of `y` on that row of `x`, which must be sorted where `y` is not missing."""
     observed, smooth = ~np.isnan(y), y.copy()
-    sizes = np.count_nonzero(observed, axis=1)
+    sizes = np.array([np.count_nonzero(row) for row in observed])
     unequal = np.zeros(len(y), dtype=bool)
     if prior is not None:
         unequal = np.any(observed & (prior < prior.max(axis=1, where=observed, initial=0, keepdims=True)), axis=1)
@@ -99,12 +99,12 @@ def _fit(
         # A curve that passes through half of its points is final.
         unsettled &= cutoff > 1e-7 * windows.row_means(residual) + rounding
         residual *= np.repeat(1 / np.where(unsettled, cutoff, np.inf), sizes)
-        bisquare = np.square(1 - np.square(residual))
+        weights = np.square(1 - np.square(residual))
         if prior is None:
             # Cleveland's rule: within 0.001 of 0 or 1 counts as 0 or 1.
-            weights = np.maximum(bisquare, residual <= 0.001) * (residual <= 0.999)
+            weights[residual <= 0.001], weights[residual > 0.999] = 1, 0
         else:
-            weights = bisquare * (residual < 1) * prior
+            weights *= np.where(residual < 1, prior, 0)
         heights = np.where(unsettled[windows.row], _local_lines(sums, weights, plain=prior is None), heights)
     return windows, heights + level[windows.row]
 

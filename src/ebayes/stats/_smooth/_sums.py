@@ -5,6 +5,7 @@ powers of x. Where that would lose digits, the window is summed point by point.
 """
 
 from functools import lru_cache, partial
+from itertools import pairwise
 from math import comb
 
 import numpy as np
@@ -34,17 +35,18 @@ class KernelSums:
         ends = np.stack([windows.start, windows.anchor, windows.stop], axis=1)
         is_cut = np.zeros(len(x) + 1, dtype=bool)
         is_cut[ends] = is_cut[windows.edges] = True
-        cuts, number = np.flatnonzero(is_cut), np.empty(len(is_cut), dtype=np.int32)
+        cuts, number = np.flatnonzero(is_cut).astype(np.int32), np.empty(len(is_cut), dtype=np.int32)
         number[cuts] = np.arange(len(cuts))
-        self._stretches = csr_array((x, np.arange(len(x)), cuts), shape=(len(cuts) - 1, len(x)))
+        self._stretches = csr_array((x, np.arange(len(x), dtype=np.int32), cuts), shape=(len(cuts) - 1, len(x)))
         self._limits = number[np.array([windows.edges[:-1], centre, windows.edges[1:]]).T].tolist()
         self._running = np.zeros((len(cuts) + len(centre), _DEGREE + 3))
 
         at, radius = x[windows.anchor], np.maximum(windows.radius, 1e-12)
         coefficients = _coefficients(at, radius)
         coefficients *= np.where(ends < centre[windows.row, None], -1.0, 1.0)[..., None]
-        cells = ((number[ends] + windows.row[:, None]) * (_DEGREE + 3))[..., None] + np.arange(_DEGREE + 1)
-        starts = np.arange(0, cells.size + 1, cells[0].size)
+        lowest_power = (number[ends] + windows.row[:, None]).astype(np.int32) * (_DEGREE + 3)
+        cells = lowest_power[..., None] + np.arange(_DEGREE + 1, dtype=np.int32)
+        starts = np.arange(0, cells.size + 1, cells[0].size, dtype=np.int32)
         self._combine = csr_array((coefficients.ravel(), cells.ravel(), starts), (len(at), self._running.size - 2))
         cancellation = (1 + 2 * np.abs(at) / radius) ** _DEGREE
         self._least_total = np.where(radius > 1e-12, cancellation, np.inf) * windows.weight[windows.row]
@@ -97,8 +99,8 @@ def _coefficients(at: FloatArray, radius: FloatArray) -> FloatArray:
 
 def _powers(x: FloatArray, degree: int) -> FloatArray:
     """Points x powers from 0 to `degree`."""
-    powers, power = np.empty((len(x), degree + 1)), np.ones(len(x))
-    for column in powers.T:
-        column[:] = power
-        power *= x
-    return powers
+    powers = np.empty((degree + 1, len(x)))
+    powers[0] = 1
+    for lower, higher in pairwise(powers):
+        np.multiply(lower, x, out=higher)
+    return powers.T.copy()
