@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, Raw
 
 from ebayes._messages import listed, suggest
 
@@ -24,14 +24,24 @@ def modality(data: Any, mod: str | None, key: str | None = None) -> tuple[AnnDat
             msg = f"`mod={mod!r}` is not a modality. {suggest(mod, data.mod)}"
             raise KeyError(msg)
         mod = mod or candidates[0]
-        return data.mod[mod], mod
+        return _renamed(data.mod[mod]), mod
     if not isinstance(data, AnnData):
-        msg = f"Expected AnnData or MuData, not {type(data).__name__}. `eb.read_tables` makes one from tables."
+        maker = "`adata.raw.to_adata()`" if isinstance(data, Raw) else "`eb.read_tables`"
+        msg = f"Expected AnnData or MuData, not {type(data).__name__}. {maker} makes one."
         raise TypeError(msg)
     if mod is not None:
         msg = f"`mod={mod!r}` chooses a modality of a MuData object, but this is AnnData. Leave it out."
         raise TypeError(msg)
-    return data, None
+    return _renamed(data), None
+
+
+def _renamed(adata: AnnData) -> AnnData:
+    """After `adata.var.index = ...`, anndata refuses all of `varm` until its frames are given the new names too."""
+    try:
+        _ = adata.varm
+    except ValueError:
+        adata.var_names = adata.var_names
+    return adata
 
 
 def in_memory(value: Any) -> Any:

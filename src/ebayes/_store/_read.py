@@ -27,13 +27,14 @@ def is_result(entry: Any) -> bool:
 
 def stored_record(adata: AnnData, key: str) -> Mapping[str, Any]:
     """`uns[key]`, still encoded, if it is a result that this release can read."""
-    entry = adata.uns.get(key) if isinstance(key, str) else None
+    entry = adata.uns.get(key)
     if isinstance(entry, Mapping) and "tool" in entry and (number := scalar(entry.get("format", 0))) > FORMAT:
         msg = f"{key!r} was saved in format {number} by a newer ebayes; this one reads up to {FORMAT}. Upgrade ebayes."
         raise ValueError(msg)
     if entry is None or not is_result(entry):
         known = [name for name, entry in adata.uns.items() if is_result(entry)]
         hint = suggest(key, known) if known else "Run a tool first, such as `eb.tl.moderated_t`."
+        hint += "" if known else " Results do not survive `anndata.concat`."
         msg = f"There is no ebayes result under the key {key!r}. {hint}"
         raise KeyError(msg)
     return entry
@@ -41,13 +42,24 @@ def stored_record(adata: AnnData, key: str) -> Mapping[str, Any]:
 
 def read(data: Any, key: str, *, mod: str | None = None, tools: Sequence[str] | None = None) -> Result:
     """The result stored under `key`. With `tools`, it must come from one of them."""
+    if not isinstance(key, str):
+        msg = f"`key` is the name of a stored result, such as 'de', not a {type(key).__name__}. Pass the rest by name."
+        raise TypeError(msg)
     adata, _ = modality(data, mod, key)
-    result = Result(adata, key, stored_record(adata, key))
+    result = Result(adata, key, stored_record(adata, key), data)
+    if not _is_whole(result):
+        msg = f"Parts of `uns[{key!r}]` are gone, as after `anndata.concat` of different fits. Run the analysis again."
+        raise KeyError(msg)
     if tools is not None and result.tool not in tools:
         wanted = " or ".join(f"`tl.{tool}`" for tool in tools)
         msg = f"{key!r} holds a result of `tl.{result.tool}`, but this needs one of {wanted}. Pass its key."
         raise ValueError(msg)
     return result
+
+
+def _is_whole(result: Result) -> bool:
+    """Merging `uns` keeps only the entries on which the objects agree."""
+    return "fits" in result.record and (not result.fits or {"arguments", "models", "studies"} <= result.record.keys())
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,8 @@ class Result:
     adata: AnnData
     key: str
     record: Mapping[str, Any]
+    #: The object that it was read from: `adata`, or the MuData object that holds it.
+    data: Any
 
     def get(self, name: str, default: Any = None) -> Any:
         """An entry of the record, such as `"table"`, `"skipped"` or `"left_out"`."""

@@ -165,7 +165,7 @@ def _replace(
     encoded: Mapping[str, Any],
 ) -> None:
     check_key_is_free(adata, key)
-    ours = _still_ours(adata, key)
+    ours = _still_ours(adata, key) if key in adata.uns else _left_behind(adata, key, slots)
     present = {
         slot: getattr(adata, slot).columns if slot in ("obs", "var") else getattr(adata, slot) for slot in _SLOTS
     }
@@ -194,8 +194,6 @@ def _replace(
 
 def _still_ours(adata: AnnData, key: str) -> dict[str, list[str]]:
     """What an earlier call with this key wrote, and is still there. A `var` column that was replaced is the user's."""
-    if key not in adata.uns:
-        return {slot: [] for slot in _SLOTS}
     record = stored_record(adata, key)
     written, var = decode(record["slots"]), in_memory(adata.var)
     if key in adata.varm:
@@ -203,6 +201,18 @@ def _still_ours(adata: AnnData, key: str) -> dict[str, list[str]]:
         pairs = zip(written["var"], decode(record["var_sources"]), strict=True)
         written["var"] = [name for name, source in pairs if name in var and _same(var[name], frame.get(source))]
     return {slot: [name for name in written[slot] if name in getattr(adata, slot).keys()] for slot in _SLOTS}  # noqa: SIM118
+
+
+def _left_behind(adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]]) -> dict[str, list[str]]:
+    """What remains of a result whose record was deleted, or lost in a concatenation. Its checksums identify it."""
+    found: dict[str, list[str]] = {slot: [] for slot in _SLOTS}
+    frame = in_memory(adata.varm.get(key))
+    if isinstance(frame, pd.DataFrame) and all(frame.filter(regex=f"^{n}(__|$)").size for n in ("status", "checksum")):
+        var = in_memory(adata.var)
+        prefixed = [name for name in var if str(name).startswith(f"{key}_")]
+        found["var"] = [name for name in prefixed if any(_same(var[name], source) for _, source in frame.items())]
+        found |= {slot: [name for name in slots[slot] if name in getattr(adata, slot)] for slot in ("varm", "obsm")}
+    return found
 
 
 def _same(column: pd.Series, source: pd.Series | None) -> bool:

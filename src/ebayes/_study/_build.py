@@ -62,7 +62,8 @@ def build_strata(data: Data, request: Request, *, test_needed: bool = True, zero
     used, genes = source.mask(request.mask_obs, "obs"), np.flatnonzero(source.mask(request.mask_var, "var"))
     named = Columns.named_by(source, request, used)
     sample_weights, value_weights = source.weights(request.weights, used)
-    labels = {name: source.column(vars(request)[name], name) for name in ("block", "split_by") if vars(request)[name]}
+    grouping = {"block": request.block, "split_by": request.split_by}
+    labels = {argument: source.column(name, argument) for argument, name in grouping.items() if name is not None}
     left_out = _LeftOut(source, used)
     for name, missing in (named.missing() | {str(c.name): is_missing(c) for c in labels.values()}).items():
         left_out.drop(missing, f"no value for {name!r}")
@@ -146,6 +147,9 @@ def _surveyed(
         if split_by is not None:
             levels = categories(split_by.iloc[samples])
             names, strata = levels.categories.tolist(), levels.codes.astype(int)
+            if len(names) == len(samples):
+                msg = f"`split_by={split_by.name!r}` puts each sample in a stratum of its own. Name a column of groups."
+                raise ValueError(msg)
         empty, surveys = np.zeros(len(left_out.used), dtype=bool), []
         for members in (samples[strata == number] for number in range(len(names))):
             if (key := members.tobytes()) not in done:

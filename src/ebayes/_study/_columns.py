@@ -120,6 +120,7 @@ def _check_not_a_measurement(levels: pd.Categorical, column: pd.Series, strata: 
             f"samples: {listed(names, 5)}. For a slope, convert it with `pd.to_numeric(...).astype(float)`. If they "
             f"are labels, write them as text that is not a number, such as 'id{names[0]}'."
         )
+        msg += f" These are not numbers: {listed(names[numbers.isna()])}." if numbers.isna().any() else ""
         raise ValueError(msg)
 
 
@@ -127,7 +128,10 @@ def _check_not_codes(column: pd.Series, values: np.ndarray, strata: IntArray) ->
     # Within strata, or a donor's age would repeat once for each cell type.
     largest = values[strata == np.bincount(strata).argmax()]
     distinct, counts = np.unique(largest, return_counts=True)
-    if counts.min() > 1 or (len(distinct) <= 10 and len(largest) >= 2 * len(distinct)):
+    few = len(distinct) <= 10 and len(largest) >= 2 * len(distinct)
+    # Donors of whom some lack a sample: most have the full number, whereas ages repeat unevenly.
+    nearly_balanced = counts.max() > 1 and np.mean(counts == counts.max()) > 0.5
+    if counts.min() > 1 or few or nearly_balanced:
         where = f"adata.obs[{column.name!r}]"
         msg = (
             f"{column.name!r} holds integers that repeat ({listed(np.unique(values).astype(int), 6)}), which could be "

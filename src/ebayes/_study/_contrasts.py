@@ -14,6 +14,8 @@ from ebayes._study._columns import label
 from ebayes._study._request import Contrasts, as_list
 from ebayes._typing import FloatArray
 
+_NUMBER = r"[-+\d.e]*\d\.?"
+
 
 def named_contrasts(contrasts: Contrasts) -> dict[str, Any]:
     """Each contrast under its label. One given without a name is its own label."""
@@ -30,6 +32,19 @@ def named_contrasts(contrasts: Contrasts) -> dict[str, Any]:
         )
         raise TypeError(msg)
     return named
+
+
+def names_a_level(contrasts: Contrasts, levels: Sequence[str]) -> bool:
+    """Whether a contrast names one of these levels by itself, and not inside a coefficient such as ``group[T.B]``."""
+    for contrast in named_contrasts(contrasts).values():
+        if isinstance(contrast, str):
+            bare = re.sub(r"\[.*?\]", "", contrast)
+            words = [f"`{level}`" if re.fullmatch(_NUMBER, level) else level for level in levels]
+            if any(re.search(rf"(?<![\w.]){re.escape(word)}(?![\w.])", bare) for word in words):
+                return True
+        elif isinstance(contrast, Mapping | pd.Series) and any(label(key) in levels for key, _ in contrast.items()):
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,7 @@ class Vocabulary:
         known = [*self.columns, *self.levels]
         if word not in known:
             msg = f"Contrast {name!r} names {word!r}, which is no coefficient or level in use. {suggest(word, known)}"
+            msg += "" if self.levels else " To name levels, give their column as `groupby`."
             raise KeyError(msg)
         unit = np.zeros(len(known))
         unit[known.index(word, len(self.columns) if levels_first and word in self.levels else 0)] = 1
@@ -85,7 +101,7 @@ class Vocabulary:
         if text.strip() in (known := [*self.columns, *self.levels]):
             return self._unit(name, text.strip())
         # A level that reads as a number is one only in backticks.
-        words = sorted((word for word in known if not re.fullmatch(r"[-+\d.e]*\d\.?", word)), key=len, reverse=True)
+        words = sorted((word for word in known if not re.fullmatch(_NUMBER, word)), key=len, reverse=True)
         pattern = (
             rf"`([^`]*)`|(?<![\w.])({'|'.join(map(re.escape, words))})(?![\w.\[])|(?<![\w.])([^\W\d][\w.]*(?:\[.*?\])?)"
         )

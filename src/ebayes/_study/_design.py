@@ -74,6 +74,8 @@ def build_design(sheet: Sheet, request: Request, *, test_needed: bool) -> Design
         contrasts = {name: vocabulary.vector(name, contrast) for name, contrast in asked.items()}
     elif sheet.factor is not None:
         contrasts = _level_comparisons(sheet, request, vocabulary, present)
+    elif request.groupby is not None:
+        contrasts = _slope(sheet, request.groupby, has_term=request.term is not None)
     else:
         unit = np.eye(len(sheet.columns))
         contrasts = {sheet.columns[i]: unit[i] for i in _default_columns(sheet, request, space, test_needed)}
@@ -132,16 +134,27 @@ def _level_comparisons(
     return contrasts
 
 
+def _slope(sheet: Sheet, name: str, *, has_term: bool) -> dict[str, FloatArray]:
+    """The slope on a numeric `groupby`, or on the one function of it that a formula has, such as its log."""
+    calls = [] if sheet.formula is None else sheet.formula.calls_on(name)
+    if sheet.formula is not None and not calls:
+        return {name: sheet.mean_slope(name)}
+    spellings = [name, *(call.replace("`", "") for call in calls)]
+    columns = [i for i, term in enumerate(sheet.terms) if any(f":{word}:" in f":{term}:" for word in spellings)]
+    if sheet.formula is None or len(columns) == 1:
+        column = sheet.columns.index(name) if sheet.formula is None else columns[0]
+        return {sheet.columns[column]: np.eye(1, len(sheet.columns), column)[0]}
+    if has_term:
+        return {}
+    msg = (
+        f"{name!r} has no one slope in this design. Name one or more of {listed(dict.fromkeys(sheet.terms))} as the "
+        f"`term` for an F test, or give `contrasts`."
+    )
+    raise ValueError(msg)
+
+
 def _default_columns(sheet: Sheet, request: Request, space: ColumnSpace, test_needed: bool) -> list[int]:
     """The coefficients to test one by one, where neither levels nor contrasts say."""
-    if request.groupby is not None:
-        if request.groupby not in sheet.columns:
-            msg = (
-                f"{request.groupby!r} has no one slope in this design. Leave `groupby` out, and name one of "
-                f"{listed(dict.fromkeys(sheet.terms))} as the `term` for an F test, or give `contrasts`."
-            )
-            raise ValueError(msg)
-        return [sheet.columns.index(request.groupby)]
     if request.term is not None:
         columns = _term_columns(sheet, as_list(request.term))
         return columns if len(columns) == 1 else []
@@ -177,6 +190,7 @@ def _term_columns(sheet: Sheet, names: list[str]) -> list[int]:
     for name in names:
         found = [i for i, term in enumerate(sheet.terms) if canonical(term) == canonical(name)]
         found = found or [i for i, column in enumerate(sheet.columns) if column == name]
+        found = found or [i for i, term in enumerate(sheet.terms) if term in sheet.terms_of(name)]
         if not found:
             msg = f"`term` names {name!r}, which is not in the design. {suggest(name, dict.fromkeys(sheet.terms))}"
             raise KeyError(msg)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,8 @@ class Formula:
     #: The columns that stand as terms, and those that are only used inside a function.
     plain: list[str]
     wrapped: list[str]
+    #: Each call of a function, such as ``bs(age, df=3)``, with the columns that it uses.
+    calls: dict[str, list[str]]
 
     @classmethod
     def parse(cls, text: str, columns: list[str]) -> Formula:
@@ -54,9 +57,13 @@ class Formula:
             raise ValueError(msg)
         factors = [factor for term in parsed for factor in term.factors]
         plain = [factor.expr for factor in factors if factor.eval_method.value == "lookup"]
-        code = [factor for factor in factors if factor.eval_method.value == "python"]
-        wrapped = [name for factor in code for name in _columns_in(factor.expr, columns) if name not in plain]
-        return cls(text, parsed, list(dict.fromkeys(plain)), list(dict.fromkeys(wrapped)))
+        calls = {f.expr: _columns_in(f.expr, columns) for f in factors if f.eval_method.value == "python"}
+        wrapped = [name for names in calls.values() for name in names if name not in plain]
+        return cls(text, parsed, list(dict.fromkeys(plain)), list(dict.fromkeys(wrapped)), calls)
+
+    def calls_on(self, column: str) -> list[str]:
+        """The calls that use a column."""
+        return [call for call, names in self.calls.items() if column in names]
 
     def specify(self, data: pd.DataFrame) -> Any:
         """Fix the coding (levels, knots, centres) on all samples, so that it is the same in every stratum."""
@@ -66,15 +73,24 @@ class Formula:
         import formulaic
 
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                # A level left out of `C(x, levels=...)` would be pooled with the baseline.
+                warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
                 matrix = self.parsed.get_model_matrix(_escaped(data), context={}, na_action="raise", output="numpy")
+        except formulaic.errors.DataMismatchWarning:
+            msg = f"The `levels` in {self.text!r} leave out some that samples have. List all, or use `mask_obs`."
+            raise ValueError(msg) from None
         except (formulaic.errors.FormulaicError, ValueError, TypeError) as error:
             msg = (
                 f"Cannot evaluate the formula {self.text!r}: {error} "
-                f"It may use the columns of `obs`, `np`, and formulaic's functions such as C, bs, cr and poly."
+                f"It may use the columns of `obs`, `np`, and formulaic's functions such as C (R's factor), "
+                f"cr (R's ns), bs and poly."
             )
             raise ValueError(msg) from None
         check_width(matrix.shape[1], repr(self.text))
+        if not matrix.shape[1]:
+            msg = f"The formula {self.text!r} has no terms. To test the mean against 0, use '~ 1'."
+            raise ValueError(msg)
         if not (finite := np.isfinite(np.asarray(matrix, dtype=float)).all(axis=1)).all():
             msg = f"The formula {self.text!r} gives infinite values for {listed(data.index[~finite])}. Mask them."
             raise ValueError(msg)

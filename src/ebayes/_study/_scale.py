@@ -18,6 +18,8 @@ from ebayes.stats._expression import Block, Expression
 
 #: No instrument reaches 2**50, so larger values are not guessed to be logs; past 100 they are not accepted as logs.
 _LARGEST_GUESSED_LOG, _LARGEST_LOG = 50, 100
+#: Mass spectrometers report log2 intensities from about here upwards.
+_LOWEST_LOG_INTENSITY = 10
 _CELL_COUNT_COLUMNS = {"n_cells", "psbulk_cells", "n_obs_aggregated"}
 _BASES = {"log2": 2.0, "ln": np.e, "log10": 10.0}
 
@@ -94,7 +96,7 @@ def find_scale(
         scale = _named(request.input_scale, "given", source)
     scale = replace(scale, for_plots=record is not None and record.for_plots)
     if request.pseudocount is not None:
-        if scale.name != "linear" or not 0 <= request.pseudocount < np.inf:
+        if scale.name != "linear" or isinstance(request.pseudocount, str) or not 0 <= request.pseudocount < np.inf:
             msg = (
                 f'`pseudocount={request.pseudocount!r}` must be 0 or more, and goes with `input_scale="linear"`; '
                 f"the scale here is {scale}."
@@ -141,6 +143,16 @@ def _infer(source: Source, raw: Expression, found: Survey, layer: str | None) ->
     if max(high, -low) > _LARGEST_GUESSED_LOG:
         reason = "they are too large for logs, like TPM or intensities (linear) or estimated counts (counts)"
         ask(reason, "linear", "counts", "as_is")
+    if low < 0 and "pearson_residuals_normalization" in source.adata.uns and layer is None:
+        ask("`uns` says that they are Pearson residuals, which are not logs. Use the counts if you have them", "as_is")
+    if low < 0 and flagged and layer is None and _adjusted_log1p(raw, found):
+        reason = "they look like scanpy's logs after `sc.pp.regress_out` or `sc.pp.combat`"
+        ask(
+            f"{reason}. Test the values from before that step, with the batch in `covariates`, if you can", "ln", "log2"
+        )
+    if low == 0 and not flagged and raw.take(varying).map_genes(_lowest_positive).min() > _LOWEST_LOG_INTENSITY:
+        reason = "zeros lie far below all other values, like log intensities with 0 for missing"
+        ask(f"{reason}. Set those to NaN, unless they are real", "log2", "linear")
     if low >= 0 and flagged and (layer is None or zero_share > 0):
         return "log1p"
     if low >= 0 and high <= 1:
@@ -164,6 +176,14 @@ def _standardised(source: Source, raw: Expression, found: Survey) -> bool:
     # Programs differ in whether they divide by n or by n - 1.
     unit = np.isclose(squares, n_observed, rtol=0.02) | np.isclose(squares, n_observed - 1, rtol=0.02)
     return bool(unit.mean() > 0.9)
+
+
+def _adjusted_log1p(raw: Expression, found: Survey) -> bool:
+    """Whether every gene is centred, as by regression, or former zeros lie just below 0, as after ComBat."""
+    varying = found.varies
+    mean = found.total[varying] / (raw.n_samples - found.n_missing[varying])
+    negative = found.low[varying & (found.low < 0)]
+    return bool(np.abs(mean).max() < 0.01 or (len(negative) > 0.05 * len(mean) and np.median(negative) > -0.25))
 
 
 def _check_against_values(scale: Scale, found: Survey, *, zeros_allowed: bool) -> None:
@@ -191,6 +211,10 @@ def _check_against_values(scale: Scale, found: Survey, *, zeros_allowed: bool) -
 
 def _sum_squares(block: Block, mean: FloatArray) -> FloatArray:
     return np.nansum((block.values - mean) ** 2, axis=0)
+
+
+def _lowest_positive(block: Block) -> FloatArray:
+    return block.values.min(axis=0, where=block.values > 0, initial=np.inf)
 
 
 def _log2(block: Block, *, pseudocount: float) -> Block:

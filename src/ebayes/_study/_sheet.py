@@ -12,6 +12,7 @@ from scipy import sparse
 from ebayes import _store
 from ebayes._messages import listed
 from ebayes._study._columns import design_column, find_level, is_missing, label
+from ebayes._study._contrasts import names_a_level
 from ebayes._study._formula import Formula, check_width, column_names, column_terms, evaluate
 from ebayes._study._request import Request, as_list
 from ebayes._study._source import Source, aligned
@@ -44,7 +45,7 @@ class Columns:
                 f"{type(request.design).__name__}. For an array, use `pd.DataFrame(array, index=adata.obs_names)`."
             )
             raise TypeError(msg)
-        if isinstance(request.covariates, pd.DataFrame):
+        if isinstance(request.covariates, pd.DataFrame) or getattr(request.covariates, "ndim", 1) > 1:
             source.column(request.covariates, "covariates")
         for name in as_list(request.covariates):
             if isinstance(name, str) and name in source.adata.obsm and name not in source.obs_columns:
@@ -72,6 +73,7 @@ class Sheet:
     #: The factor whose levels are compared, and the baseline; None for the mean of the other levels.
     factor: str | None
     reference: str | None
+    formula: Formula | None
     spec: Any = field(repr=False)
 
     @classmethod
@@ -81,6 +83,8 @@ class Sheet:
         if wants_levels and groupby is None:
             msg = "`reference` and `groups` are levels of `groupby`, which is not given."
             raise TypeError(msg)
+        if formula is not None and groupby in formula.wrapped:
+            wants_levels |= formula.calls_on(groupby) == [f"C({groupby})"]
         data = {
             name: design_column(
                 column.iloc[samples],
@@ -114,7 +118,7 @@ class Sheet:
         matrices, columns, terms = zip(*parts, strict=True)
         check_width(sum(map(len, columns)), "these terms")
         flat = [[name for part in names for name in part] for names in (columns, terms)]
-        return cls(data, np.hstack(matrices), flat[0], flat[1], factor, reference, spec)
+        return cls(data, np.hstack(matrices), flat[0], flat[1], factor, reference, formula, spec)
 
     def take(self, rows: IntArray) -> Sheet:
         """The same coding for some of the samples."""
@@ -139,17 +143,34 @@ class Sheet:
             row[: len(mean)] = mean
         return rows
 
+    def mean_slope(self, name: str) -> FloatArray:
+        """The design's mean change for one unit of a number: its slope, averaged over what it interacts with."""
+        table = pd.DataFrame(self.data)
+        change = evaluate(self.spec, table.assign(**{name: 1.0})) - evaluate(self.spec, table.assign(**{name: 0.0}))
+        return np.pad(change.mean(axis=0), (0, len(self.columns) - change.shape[1]))
+
+    def terms_of(self, column: str) -> list[str]:
+        """The terms that are functions of one column alone, such as ``C(dose)`` or ``bs(age, df=3)``."""
+        calls = {} if self.formula is None else self.formula.calls
+        return [
+            term for call, names in calls.items() if names == [column] and (term := call.replace("`", "")) in self.terms
+        ]
+
     @property
     def _baseline(self) -> int:
         return 0 if self.reference is None else self.levels.index(self.reference)
 
 
 def _factor(data: dict[str, Any], request: Request, formula: Formula | None) -> str | None:
-    """`groupby` if it is categorical. Without it, contrasts may still name the levels of a formula's only factor."""
+    """`groupby` if it is categorical. Without it, contrasts may still name the levels of one factor of a formula."""
     name = request.groupby
     if name is None:
-        factors = [name for name in (formula.plain if formula else []) if isinstance(data[name], pd.Categorical)]
-        return factors[0] if len(factors) == 1 and request.contrasts is not None else None
+        if formula is None or request.contrasts is None:
+            return None
+        factors = [name for name in formula.plain + formula.wrapped if isinstance(data[name], pd.Categorical)]
+        named = [name for name in factors if names_a_level(request.contrasts, data[name].categories)]
+        candidates = named or [name for name in factors if name in formula.plain]
+        return candidates[0] if len(candidates) == 1 else None
     if request.design is not None and (formula is None or name not in formula.plain + formula.wrapped):
         msg = (
             f"`groupby={name!r}` must be a term of the `design` formula. Add it there; or leave `groupby` out and say "

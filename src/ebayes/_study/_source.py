@@ -57,8 +57,12 @@ class Source:
         return self.layers[0]
 
     def matrix(self, layer: str | None, argument: str = "layer") -> Matrix:
-        if layer is not None and (not isinstance(layer, str) or layer not in self.layers):
-            hint = "Leave it out to use `X`." if layer == "X" else suggest(layer, self.layers)
+        if not isinstance(layer, str | None):
+            msg = f"`{argument}` takes the name of a layer, not a {type(layer).__name__}. Put it in `adata.layers`."
+            raise TypeError(msg)
+        if layer is not None and layer not in self.layers:
+            hints = {"X": "Leave it out to use `X`.", "raw": "For `.raw`, analyse `adata.raw.to_adata()`."}
+            hint = hints.get(layer) or suggest(layer, self.layers)
             msg = f"`{argument}={layer!r}` is not a layer. {hint}"
             raise KeyError(msg)
         data = self.adata.X if layer is None else self.adata.layers[layer]

@@ -10,7 +10,7 @@ import pandas as pd
 from ebayes import _store
 from ebayes._messages import check_choice, listed, warn
 from ebayes._study import Data, Names, Source, is_missing
-from ebayes.get._results import _parts
+from ebayes.get._results import table_parts
 
 __all__ = ["rank_genes_groups", "statistics"]
 
@@ -139,7 +139,7 @@ def _by_gene(result: _store.Result, column: str, stratum: str | None, comparison
     if not any(fit.comparisons for fit in result.fits):
         msg = f"{result.key!r} has only an F test, which has no direction. Test with `groupby` or `contrasts`."
         raise ValueError(msg)
-    layout, parts = _parts(result, stratum, "t", comparison)
+    layout, parts = table_parts(result, stratum, "t", comparison)
     check_choice("statistic", column, layout["columns"])
     rows = [label if fit.stratum is None else f"{fit.stratum}: {label}" for fit, label in parts]
     values = np.array([fit.gene(layout["columns"][column], label) for fit, label in parts])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ebayes import _store
-from ebayes._messages import check_choice, check_fraction, suggest
+from ebayes._messages import check_choice, check_fraction, listed, suggest
 from ebayes._study import Data, Names, Source, as_list
 from ebayes._typing import BoolArray, FloatArray, IntArray
 
@@ -78,7 +78,7 @@ def results(
             raise ValueError(msg)
         return _filter_table(result.get("table"), {"comparison": comparison, "stratum": stratum}, fdr, n_top)
 
-    layout, parts = _parts(result, stratum, test, comparison)
+    layout, parts = table_parts(result, stratum, test, comparison)
     fields = layout["columns"] | {name: name for name in (layout["details"] if details else [])}
     if min_log2fc is not None and layout["effect"] is None:
         msg = f"This table of {key!r} has no fold change, so `min_log2fc` does not apply."
@@ -93,7 +93,7 @@ def results(
     if min_log2fc is not None:
         keep &= np.abs(columns[layout["effect"]]) >= min_log2fc
     ranking = [-np.abs(columns[name[1:]]) if name[0] == "-" else columns[name] for name in layout["order"]]
-    rows = _best_first(ranking, keep)
+    rows = best_first(ranking, keep)
     part, gene = np.divmod(rows, max(result.adata.n_vars, 1))
     if n_top is not None:
         top = pd.Series(part).groupby(part).cumcount().to_numpy() < n_top
@@ -178,7 +178,7 @@ def calls(
     """
     check_fraction("fdr", fdr)
     result = _store.read(adata, key, mod=mod, tools=("moderated_t", "factor_adjusted_t"))
-    _, parts = _parts(result, None, "t", None)
+    _, parts = table_parts(result, None, "t", None)
     signs = np.array([np.sign(fit.gene("t", label)) * (fit.gene("padj", label) <= fdr) + 0 for fit, label in parts])
     labels = pd.MultiIndex.from_tuples([(fit.stratum, label) for fit, label in parts], names=["stratum", "comparison"])
     labels = labels.droplevel("stratum") if parts[0][0].stratum is None else labels
@@ -188,7 +188,7 @@ def calls(
     return pd.DataFrame({name: genes.sum(axis=1) for name, genes in kinds.items()}, index=labels)
 
 
-def _parts(
+def table_parts(
     result: _store.Result, stratum: str | None, test: str | None, comparison: Names | None
 ) -> tuple[dict[str, Any], list[tuple[_store.Fit, str | None]]]:
     """The table's layout, and the fits and comparisons that have rows in it."""
@@ -203,6 +203,9 @@ def _parts(
     by_comparison = set(tables[test]["columns"].values()) & set(fits[0].by_comparison)
     parts = [(fit, label) for fit in fits for label in (fit.comparisons if by_comparison else [None])]
     known = [label for label in dict.fromkeys(label for _, label in parts) if label is not None]
+    if comparison is not None and not as_list(comparison):
+        msg = f"`comparison` is empty. Leave it out for all, or choose from {listed(known)}."
+        raise ValueError(msg)
     for label in as_list(comparison):
         if label not in known:
             msg = f"This table of {result.key!r} has no comparison {label!r}. {suggest(label, known)}"
@@ -218,7 +221,7 @@ def _joined(pieces: list[Any]) -> Any:
     return np.concatenate(pieces)
 
 
-def _best_first(ranking: list[FloatArray], keep: BoolArray) -> IntArray:
+def best_first(ranking: list[FloatArray], keep: BoolArray) -> IntArray:
     """The kept rows in order. One quick sort does it, and only ties go on to the other columns."""
     untested = np.isnan(ranking[0])
     rows = np.flatnonzero(keep & ~untested)

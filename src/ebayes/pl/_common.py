@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ebayes._store import Fit, in_memory
-from ebayes._study import Data, label
+from ebayes._study import Source, label
 from ebayes._typing import FloatArray
 
 if TYPE_CHECKING:
@@ -202,10 +202,12 @@ def value_label(fit: Fit, what: str = "Expression") -> str:
     return f"{what} ({'log2 CPM' if scale == 'counts' else 'log2'})"
 
 
-def level_colors(adata: Data, column: str | None, levels: Sequence[str]) -> list[Any]:
-    """A colour for each level: scanpy's `uns["<column>_colors"]` if it has them, or else ours."""
-    stored, obs = adata.uns.get(f"{column}_colors"), in_memory(adata.obs)
-    if stored is not None and column in obs:
+def level_colors(shown: Fit | Source, column: str | None, levels: Sequence[str]) -> list[Any]:
+    """A colour for each level: scanpy's `uns["<column>_colors"]` of the modality or the MuData object, or else ours."""
+    for owner in (shown.adata, shown.result.data if isinstance(shown, Fit) else shown.parent):
+        stored = None if owner is None else owner.uns.get(f"{column}_colors")
+        if stored is None or column not in (obs := in_memory(owner.obs)):
+            continue
         names = [label(level) for level in pd.Categorical(obs[column]).categories]
         known = dict(zip(names, in_memory(stored), strict=False))
         if all(level in known for level in levels):

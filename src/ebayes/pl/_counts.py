@@ -88,7 +88,7 @@ def library_sizes(
     if (levels := design["levels"]) is None:
         cloud(ax, sizes, factors, BLUE, **style)
     else:
-        for number, (level, color) in enumerate(zip(levels, level_colors(fit.adata, groupby, levels), strict=True)):
+        for number, (level, color) in enumerate(zip(levels, level_colors(fit, groupby, levels), strict=True)):
             members = design["groups"] == number
             points[level] = cloud(ax, sizes[members], factors[members], color, **style)
 

@@ -169,7 +169,7 @@ def _profile(fit: Fit, pattern: int, fdr: float, ax: Axes) -> Axes:
     lines = np.stack(np.broadcast_arrays(x, centred), axis=2)
     alpha = float(np.clip(4 / np.sqrt(len(lines) + 1), 0.2, 0.9))
     ax.add_collection(LineCollection(list(lines), colors="#777777", linewidths=0.7, alpha=alpha, zorder=1))
-    colors = level_colors(fit.adata, fit.result.arguments["groupby"], fit.study["design"]["levels"] or levels)
+    colors = level_colors(fit, fit.result.arguments["groupby"], fit.study["design"]["levels"] or levels)
     color_of = dict(zip(fit.study["design"]["levels"] or levels, colors, strict=True))
     for position, level in enumerate(levels):
         ax.plot(np.full(len(centred), position), centred[:, position], "o", ms=3, mew=0, color=color_of[level])

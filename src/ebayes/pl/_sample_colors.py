@@ -22,14 +22,14 @@ def sample_groups(source: Source, color: str | None, *, by_sample: bool = True) 
     names = source.obs.index
     if color is None:
         if by_sample and len(names) <= 8 and names.is_unique:
-            return pd.Categorical(names, names), level_colors(source.adata, None, names)
+            return pd.Categorical(names, names), level_colors(source, None, names)
         return pd.Categorical(["samples"] * len(names)), [BLUE]
     column = source.column(color, "color")
     missing = is_missing(column)
     levels = categories(column[~missing])
     codes = np.full(len(column), len(levels.categories))
     codes[~missing] = levels.codes
-    labels, colors = levels.categories.tolist(), level_colors(source.adata, color, levels.categories)
+    labels, colors = levels.categories.tolist(), level_colors(source, color, levels.categories)
     if missing.any():
         labels, colors = [*labels, "(no value)"], [*colors, QUIET]
     return pd.Categorical.from_codes(codes, labels), colors

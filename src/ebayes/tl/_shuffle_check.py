@@ -13,7 +13,7 @@ import pandas as pd
 from ebayes import _store
 from ebayes._messages import check_fraction, listed, logger, progress, timed_call, warn
 from ebayes._study import Data, Names, Study, restore
-from ebayes.get._results import _parts
+from ebayes.get._results import table_parts
 from ebayes.stats._shuffle import find_labels, shuffles
 from ebayes.tl._run import METHODS, Analysis, stored_options
 
@@ -86,7 +86,7 @@ def shuffle_check(
     if not result.fits[0].samples:
         msg = f"{key!r} was computed from summaries, which have no samples to shuffle. Run it on the values themselves."
         raise ValueError(msg)
-    layout, parts = _parts(result, stratum, test, comparison)
+    layout, parts = table_parts(result, stratum, test, comparison)
     field, generator = layout["columns"][layout["fdr"]], np.random.default_rng(rng)
     calls: dict[tuple[str | None, str | None], list[int]] = {}
     overlaps, n_found, n_real = [], {}, 0

@@ -9,7 +9,7 @@ import numpy as np
 from ebayes import _store
 from ebayes._messages import check_fraction
 from ebayes._study import Data, Names
-from ebayes.get._results import _parts
+from ebayes.get._results import table_parts
 from ebayes.pl._common import DOWN, GREEN, INK, UP, legend, new_axes, wrapped
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def hits(
     if not any(table["fdr"] in table["columns"] for fit in result.fits for table in fit.tables.values()):
         msg = f"{key!r} is a result of `tl.{result.tool}`, which calls no genes. Pass the key of an analysis that does."
         raise ValueError(msg)
-    layout, parts = _parts(result, None, test, comparison)
+    layout, parts = table_parts(result, None, test, comparison)
     labels = {label for _, label in parts}
     shared = next(iter(labels)) if len(labels) == 1 and parts[0][0].stratum is not None else None
     names = [

@@ -7,7 +7,7 @@ from ebayes import _store
 from ebayes._study import Data, Names
 from ebayes._typing import FloatArray, IntArray
 from ebayes.get._model import find_genes, gene_names
-from ebayes.get._results import _best_first
+from ebayes.get._results import best_first
 
 
 def fit_with(field: str, adata: Data, key: str, stratum: str | None, mod: str | None) -> _store.Fit:
@@ -51,7 +51,7 @@ def chosen_genes(
     layout = fit.tables["f"] if comparison is None and "f" in fit.tables else next(iter(fit.tables.values()))
     columns = {name: fit.gene(layout["columns"][name.lstrip("-")], comparison) for name in layout["order"]}
     ranking = [-np.abs(values) if name[0] == "-" else values for name, values in columns.items()]
-    positions = _best_first(ranking, ~np.isnan(ranking[0]))[:n_top]
+    positions = best_first(ranking, ~np.isnan(ranking[0]))[:n_top]
     return positions, names[positions].tolist()
 
 

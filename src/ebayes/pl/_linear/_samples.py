@@ -106,7 +106,7 @@ def gene_values(
         figure.suptitle(title(fit))
     for panel, name, y, status in zip(axes, names, values.T, fit.gene("status")[positions], strict=True):
         if isinstance(x, pd.Categorical):
-            strips(panel, x, y, level_colors(_owner(adata, fit, column), column, x.categories))
+            strips(panel, x, y, level_colors(fit, column, x.categories))
         else:
             panel.plot(x, y, "o", color=BLUE, markersize=4, alpha=0.8, markeredgewidth=0)
         name = name if status == "tested" else f"{name} ({status})"
@@ -145,7 +145,7 @@ def sample_weights(
     order = np.argsort(groups.codes, kind="stable")
     weights, codes, names = weights[order], groups.codes[order], np.array(fit.samples, dtype=object)[order]
     ax, entries = new_axes(ax), {}
-    colors = level_colors(_owner(adata, fit, column), column, groups.categories)
+    colors = level_colors(fit, column, groups.categories)
     for code, (level, color) in enumerate(zip(groups.categories, colors, strict=True)):
         x = np.flatnonzero(codes == code)
         ax.vlines(x, 1, weights[x], color=color, linewidth=0.8)
@@ -186,8 +186,3 @@ def _sample_axis(
 
 def _one_group(fit: _store.Fit) -> pd.Categorical:
     return pd.Categorical(["All samples"] * len(fit.samples))
-
-
-def _owner(adata: Data, fit: _store.Fit, column: str | None) -> Data:
-    """What holds a column's colours: the modality, or else the MuData object around it."""
-    return fit.adata if f"{column}_colors" in fit.adata.uns else adata

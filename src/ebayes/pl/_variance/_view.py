@@ -57,7 +57,7 @@ class View:
     @property
     def colors(self) -> list[Any]:
         levels = self.fit.study["design"]["levels"]
-        colors = level_colors(self.fit.adata, self.fit.result.arguments["groupby"], levels)
+        colors = level_colors(self.fit, self.fit.result.arguments["groupby"], levels)
         case, reference = (colors[levels.index(name)] if name in levels else QUIET for name in self.names)
         return [case, reference]
 
