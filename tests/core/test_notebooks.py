@@ -123,3 +123,11 @@ def test_an_empty_choice_of_comparisons():
     eb.tl.moderated_t(adata, "group")
     with pytest.raises(ValueError, match="`comparison` is empty"):
         eb.get.results(adata, comparison=[])
+
+
+@pytest.mark.parametrize("plot", ["residual_sd", "moderation"])
+def test_plots_of_the_prior_say_that_famt_has_none(plot):
+    adata = study()
+    eb.tl.factor_adjusted_t(adata, "group", method="famt", n_factors=1)
+    with pytest.raises(ValueError, match="no variance prior"):
+        getattr(eb.pl, plot)(adata, "adjusted")

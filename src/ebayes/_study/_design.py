@@ -48,10 +48,6 @@ class Design:
         return column_space(self.matrix)
 
     @property
-    def residual_df(self) -> int:
-        return len(self.matrix) - self.space.rank
-
-    @property
     def tested(self) -> FloatArray:
         """Columns x contrasts that span all that is tested: the F test's, or else the comparisons'."""
         return self.contrasts if self.joint is None else self.joint

@@ -17,6 +17,8 @@ def fit_with(field: str, adata: Data, key: str, stratum: str | None, mod: str | 
         way_out = "Pass the key of a result of `tl.moderated_t` or `tl.factor_adjusted_t`."
         if not fit.samples:
             way_out = "It was computed from summaries that do not hold it. See `eb.pl.moderation` and `eb.pl.t_qq`."
+        elif fit.result.options.get("method") == "famt" and field in {"sd_prior", "t_ordinary"}:
+            way_out = 'With `method="famt"` there is no variance prior. Run it again with the default method.'
         elif "f" in fit.fields and not fit.comparisons:
             way_out = "It has only an F test: give `contrasts` for comparisons, or use `eb.pl.pvalue_histogram`."
         msg = f"This plot needs each gene's {field!r}, which {key!r} (from `tl.{fit.result.tool}`) lacks. {way_out}"
