@@ -151,6 +151,9 @@ def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[sl
     """For each slab, the part of `along` that it holds and its span in the stored matrix."""
     length, breadth = matrix.data.shape[axis], matrix.data.shape[1 - axis]
     width = max(1, _SLAB // max(breadth, 1))
+    if isinstance(matrix.data, CSRDataset if axis else CSCDataset):
+        # Each slab against the grain costs a read of the whole file, so it takes as many stored values as fit.
+        width = max(width, 2 * _SLAB * length // max(matrix.data.group["data"].shape[0], 1))
     if matrix.in_memory or not len(along):
         yield slice(0, len(along)), slice(0, length)
         return
