@@ -182,8 +182,9 @@ def _fit(block: Block, layout: Layout) -> Solution:
         size = np.abs(solution.residuals) * root_weights
         free = np.sqrt(np.maximum(1 - solution.leverage(), 0)) * (root_weights > 0)
         spread = layout.by_side(size) / np.maximum(layout.by_side(free), 1e-6) / NORMAL_DEVIATION
-        relative = np.nan_to_num(divide(np.maximum(layout.to_samples(spread), size / 2.5), spread.max(axis=0)), nan=1)
-        solution = solve(layout.model, block.weighted(1 / np.clip(relative, 0.02, 50) ** 2))
+        widest = np.where(spread.any(axis=0), spread.max(axis=0), np.inf)
+        relative = np.maximum(layout.to_samples(np.maximum(spread / widest, 0.02)), size * (0.4 / widest))
+        solution = solve(layout.model, block.weighted(1 / np.minimum(relative, 50) ** 2))
     return solution
 
 

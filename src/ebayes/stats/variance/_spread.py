@@ -119,8 +119,7 @@ def _tame_wild_values(size: FloatArray, layout: Layout, n: FloatArray) -> FloatA
 
 
 def _top_two(size: FloatArray) -> FloatArray:
-    largest, second = top = np.zeros((2, size.shape[1]))
-    for sample in size:
-        np.maximum(second, np.minimum(largest, sample), out=second)
-        np.maximum(largest, sample, out=largest)
-    return top
+    largest = size.max(axis=0)
+    below = size < largest
+    tied = len(size) - below.sum(axis=0, dtype=np.int32) > 1
+    return np.array([largest, np.where(tied, largest, (size * below).max(axis=0))])
