@@ -13,7 +13,7 @@ import ebayes as eb
 from ebayes._study import Request
 
 PACKAGE = Path(eb.__file__).parent
-EVERYWHERE = {"_messages", "_typing"}
+EVERYWHERE = {"_messages", "_threads", "_typing"}
 MAY_IMPORT = {
     "stats": set(),
     "_store": set(),

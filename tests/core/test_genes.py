@@ -90,7 +90,8 @@ def test_every_array_type_gives_the_same_result_in_many_blocks(tool, form, monke
     adata.X = FORMS[form](adata.X)
     before = contents(adata)["X"]
     monkeypatch.setattr(_blocks, "_BLOCK_RANGE", (700, 700))
-    monkeypatch.setattr(_blocks, "_n_threads", lambda: 2)
+    monkeypatch.setattr(_blocks, "_MIN_TO_THREAD", 0)
+    monkeypatch.setattr(_blocks, "n_threads", lambda: 2)
     assert_same(run(tool, adata, **masks), expected)
     np.testing.assert_array_equal(contents(adata)["X"], before)
 

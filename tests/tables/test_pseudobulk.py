@@ -25,7 +25,7 @@ def cells():
 def small_blocks(monkeypatch):
     monkeypatch.setattr(_blocks, "_SLAB", 4000)
     monkeypatch.setattr(sums, "PIECE", 300)
-    monkeypatch.setattr(_sums, "_n_threads", lambda: 3)
+    monkeypatch.setattr(_sums, "n_threads", lambda: 3)
 
 
 def summed(cells, **options):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,13 +19,15 @@ from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 
 from ebayes._messages import progress
+from ebayes._threads import n_threads, one_blas_thread
 from ebayes._typing import IntArray
 from ebayes.stats._expression import Axis, Expression, TaskFor, merge
 
 #: Sizes in values. Smaller blocks would spend their time in Python, and larger ones waiting for memory.
-_BLOCK_RANGE = (2**16, 2**19)
+_BLOCK_RANGE = (2**17, 2**19)
 _SLAB = 2**24
-_MAX_THREADS = 8
+#: Below this, threads spend more time handing over Python's lock than they save.
+_MIN_TO_THREAD = 2**22
 
 
 class Matrix:
@@ -87,7 +89,7 @@ def map_blocks(
     number = int(axis == "genes")
     along, across = (genes, samples) if number else (samples, genes)
     values = matrices["values"]
-    size = int(np.clip(len(along) * len(across) // 32, *_BLOCK_RANGE)) if dense else _SLAB
+    size = int(np.clip(len(along) * len(across) // 16, *_BLOCK_RANGE)) if dense else _SLAB
     slabs = [
         _Slab(number, along[part] - span.start, across, span, dense, _tasks(part, size // len(across), task_for))
         for part, span in _slab_spans(values, along, number)
@@ -177,12 +179,12 @@ def _tasks(part: slice, width: int, task_for: TaskFor) -> list[tuple[slice, Call
 
 
 def _in_threads(slab: _Slab, arrays: Mapping[str, Any]) -> Iterator[Any]:
-    """One block for each thread, with BLAS held to one. A limit that the user has set on BLAS limits us too."""
+    """One block for each thread."""
     run, numbers = partial(slab.run_block, arrays), range(len(slab.tasks))
-    if len(numbers) == 1 or (n_threads := _n_threads()) == 1:
+    if len(slab.along) * len(slab.across) < _MIN_TO_THREAD or len(numbers) == 1 or n_threads() == 1:
         yield from map(run, numbers)
         return
-    with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(n_threads()) as pool:
         yield from pool.map(run, numbers)
 
 
@@ -192,24 +194,12 @@ def _on_dask(matrices: Mapping[str, Matrix], slabs: list[_Slab]) -> Iterator[Any
 
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     on_cluster = hasattr(client, "nthreads")
-    batch = 4 * max(1, sum(client.nthreads().values())) if on_cluster else _n_threads()  # type: ignore[union-attr]
+    batch = 4 * max(1, sum(client.nthreads().values())) if on_cluster else n_threads()  # type: ignore[union-attr]
     for start in range(0, len(slabs), batch):
         tasks = [dask.delayed(partial(slab.run))(slab.read(matrices)) for slab in slabs[start : start + batch]]
-        with _blas().limit(limits=1 if len(tasks) > 1 else None):
+        with one_blas_thread():
             results = dask.compute(*tasks)
         yield from results
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _n_threads() -> int:
-    allowed = [library.num_threads for library in _blas().lib_controllers]
-    return min(_MAX_THREADS, *allowed, os.cpu_count() or 1)
 
 
 def _sliceable(array: Any, axis: int) -> Any:

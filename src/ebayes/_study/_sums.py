@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ebayes._study._blocks import Matrix, _n_threads, map_blocks
+from ebayes._study._blocks import Matrix, map_blocks
+from ebayes._threads import n_threads
 from ebayes._typing import IntArray
 from ebayes.stats._expression import Axis
 from ebayes.stats._pseudobulk import GroupSums, add_blocks, sum_block, sum_in_memory
@@ -16,8 +17,8 @@ from ebayes.stats._pseudobulk import GroupSums, add_blocks, sum_block, sum_in_me
 def sum_samples(matrix: Matrix, groups: IntArray, n_groups: int) -> GroupSums:
     """Sum the rows of each group. Rows of group -1 are left out."""
     if matrix.in_memory:
-        with ThreadPoolExecutor(n_threads := _n_threads()) as pool:
-            return sum_in_memory(matrix.data, groups, n_groups, pool.map if n_threads > 1 else map)
+        with ThreadPoolExecutor(n_parts := n_threads()) as pool:
+            return sum_in_memory(matrix.data, groups, n_groups, pool.map if n_parts > 1 else map)
     cells, genes, axis = np.flatnonzero(groups >= 0), np.arange(matrix.data.shape[1]), _axis(matrix)
     used = groups[cells].astype(np.int32)
 

@@ -65,16 +65,22 @@ def _varies(low: FloatArray, high: FloatArray) -> BoolArray:
 def _survey_block(block: Block, *, sums: FloatArray) -> dict[str, Any]:
     values = block.values
     n_samples, n_genes = values.shape
-    low, high = values.min(axis=0), values.max(axis=0)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        total, checksum = sums @ values
     missing = zero = (np.zeros(n_genes, dtype=int), np.zeros(n_samples, dtype=int))
     filled, n_minus_infinity = values, 0
-    if not low.min() > -np.inf:
-        if np.any((low := np.fmin.reduce(values)) == -np.inf):
+    if not np.isfinite(total).all():
+        if np.any(low == -np.inf):
             n_minus_infinity = int(np.count_nonzero(values == -np.inf))
             values = np.where(values == -np.inf, np.nan, values)
-            low = np.fmin.reduce(values)
-        high, missing = np.fmax.reduce(values), _counts(np.isnan(values))
-        filled = np.fmax(values, 0) + np.fmin(values, 0)
+            low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        absent, filled = np.isnan(values), np.fmax(values, np.fmin.reduce(low, initial=0))
+        missing = _counts(absent)
+        if np.any(low < 0):
+            filled *= ~absent
+        with np.errstate(invalid="ignore", over="ignore"):
+            total, checksum = sums @ filled
     if np.any((low <= 0) & (high >= 0)):
         zero = _counts(values == 0)
     varies = _varies(low, high)
@@ -83,8 +89,6 @@ def _survey_block(block: Block, *, sums: FloatArray) -> dict[str, Any]:
     has_small = (low > 0) & (low < 100)
     if whole and not has_small[varies].any():
         has_small = np.any((filled > 0) & (filled < 100), axis=0)
-    with np.errstate(invalid="ignore", over="ignore"):
-        total, checksum = sums @ filled
     return {
         "low": low,
         "high": high,
@@ -103,4 +107,5 @@ def _survey_block(block: Block, *, sums: FloatArray) -> dict[str, Any]:
 def _counts(flags: BoolArray) -> tuple[IntArray, IntArray]:
     """How many are set for each gene and for each sample."""
     small = flags.view(np.uint8)
-    return small.sum(axis=0, dtype=np.int32).astype(int), small.sum(axis=1, dtype=np.int32).astype(int)
+    narrow = np.uint16 if max(flags.shape) < 2**16 else np.int64
+    return small.sum(axis=0, dtype=narrow).astype(int), small.sum(axis=1, dtype=narrow).astype(int)

@@ -48,7 +48,8 @@ def difference(folder, side):
     ours, theirs = np.fromfile(folder / "ebayes.answer"), np.fromfile(folder / f"{side}.answer")
     if not np.array_equal(np.isnan(ours), np.isnan(theirs)):
         return np.inf
-    return float(np.nanmax(np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))))
+    ours, theirs = ours[~np.isnan(ours)], theirs[~np.isnan(theirs)]
+    return float(np.max(np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))))
 
 
 def beside_peers(name, python):

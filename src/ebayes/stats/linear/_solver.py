@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebayes._typing import BoolArray, FloatArray
+from ebayes._typing import FloatArray
 from ebayes.stats._expression import Block
 from ebayes.stats.linear._model import Clusters, LinearModel
 
@@ -137,21 +137,22 @@ def solve(model: LinearModel, block: Block) -> Solution:
 
 
 def _prepared(block: Block, *, centre: bool) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """A copy of the values with 0 for missing ones, the weights with 0 there too, and each gene's mean.
+    """A copy of the values with a number for missing ones, the weights with 0 there, and each gene's mean.
 
     Centring keeps the digits of a small variance around a large mean.
     """
     values = block.values
     weights = np.ones((len(values), 1)) if block.weights is None else np.fmax(block.weights, 0)
-    mean = np.full(len(values), 1 / len(values)) @ values
-    if not np.isnan(mean).any():
+    ones = np.ones(len(values))
+    if not np.isnan(values[0]).any() and not np.isnan(mean := ones @ values / len(values)).any():
         return values - mean if centre else values.copy(), weights, mean
-    observed: BoolArray = ~np.isnan(values)
-    filled, present = np.fmax(values, 0) + np.fmin(values, 0), observed.astype(float)
-    count = present.sum(axis=0)
-    mean = filled.sum(axis=0) * _reciprocal(count)
+    # Arithmetic is several times quicker than choosing by a mask that is set at random.
+    present, filled = (values == values).astype(float), np.fmax(values, -1e300)
+    filled *= present
+    count = ones @ present
+    mean = ones @ filled * _reciprocal(count)
     if centre:
-        filled -= present * mean
+        filled -= mean
     return filled, present if block.weights is None else weights * present, np.where(count > 0, mean, np.nan)
 
 
@@ -179,7 +180,7 @@ def inverse_root(gram: FloatArray, scale: FloatArray) -> tuple[FloatArray, Float
     those rows, and is None if every gene has full rank.
     """
     size = len(gram)
-    lower, root = np.zeros_like(gram), np.zeros_like(gram)
+    lower, root = np.empty(gram.shape), np.zeros(gram.shape)
     with np.errstate(all="ignore"):
         for j in range(size):
             column = gram[j:, j] - np.einsum("ikg,kg->ig", lower[j:, :j], lower[j, :j])
@@ -191,7 +192,7 @@ def inverse_root(gram: FloatArray, scale: FloatArray) -> tuple[FloatArray, Float
         return root, None
     eigenvalues, vectors = np.linalg.eigh(gram[:, :, doubtful].transpose(2, 0, 1))
     determined = (eigenvalues * _RANK_CONDITION > scale[doubtful, None]) & (scale[doubtful, None] > 0)
-    null = np.zeros_like(gram)
+    null = np.zeros(gram.shape)
     root[:, :, doubtful] = (vectors * np.sqrt(_reciprocal(eigenvalues * determined))[:, None]).T
     null[:, :, doubtful] = (vectors * ~determined[:, None]).T
     return root, null

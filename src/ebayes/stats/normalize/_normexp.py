@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ebayes._threads import one_blas_thread
 from ebayes._typing import FloatArray
 
 MIN_SPOTS = 10
@@ -38,6 +39,7 @@ class Normexp:
         return sd * np.where(z < -1e4, -1 / np.minimum(z, -1), z + mills)
 
 
+@one_blas_thread()
 def fit_normexp(intensities: ArrayLike) -> Normexp:
     """Fit the normal-plus-exponential model to one channel of one array, by its saddle-point likelihood.
 
