@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 import ebayes as eb
 
 matplotlib.use("agg")
+# The examples in docstrings leave their figures open.
+matplotlib.rcParams["figure.max_open_warning"] = 0
 settings.register_profile(
     "quick", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

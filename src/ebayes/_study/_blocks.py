@@ -139,7 +139,7 @@ class _Slab:
 
 def _check_whole(data: Any) -> None:
     """HDF5 checks a file's length on opening it, and from then on reads zeros past its end."""
-    stored = data.group if isinstance(data, CSRDataset | CSCDataset) else data
+    stored = getattr(data, "group", data)
     if isinstance(stored, h5py.HLObject) and (file := stored.file).driver == "sec2" and file.mode == "r":
         size, expected = os.fstat(file.id.get_vfd_handle()).st_size, file.id.get_filesize()
         if size < expected:
@@ -153,7 +153,7 @@ def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[sl
     """For each slab, the part of `along` that it holds and its span in the stored matrix."""
     length, breadth = matrix.data.shape[axis], matrix.data.shape[1 - axis]
     width = max(1, _SLAB // max(breadth, 1))
-    if isinstance(matrix.data, CSRDataset if axis else CSCDataset):
+    if not (matrix.in_memory or matrix.on_dask) and matrix.grain == ("samples" if axis else "genes"):
         # Each slab against the grain costs a read of the whole file, so it takes as many stored values as fit.
         width = max(width, 2 * _SLAB * length // max(matrix.data.group["data"].shape[0], 1))
     if matrix.in_memory or not len(along):

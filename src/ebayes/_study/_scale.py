@@ -110,7 +110,7 @@ def find_scale(
 def _named(name: InputScale, origin: str, source: Source) -> Scale:
     if name != "log1p":
         return Scale(name, origin, _BASES.get(name, 2.0))
-    flag = source.adata.uns.get("log1p")
+    flag: Any = source.adata.uns.get("log1p")
     base = flag.get("base") if hasattr(flag, "get") else None
     return Scale(name, origin, np.e if base is None else float(base), trend=True)
 

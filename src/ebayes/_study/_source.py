@@ -41,7 +41,7 @@ class Source:
     @property
     def layers(self) -> list[str]:
         # From anndata 0.13 on, X is the layer None.
-        return [name for name in self.adata.layers if name is not None]
+        return [name for name in list(self.adata.layers.keys()) if name is not None]
 
     @property
     def obs_columns(self) -> list[str]:
@@ -65,7 +65,7 @@ class Source:
             hint = hints.get(layer) or suggest(layer, self.layers)
             msg = f"`{argument}={layer!r}` is not a layer. {hint}"
             raise KeyError(msg)
-        data = self.adata.X if layer is None else self.adata.layers[layer]
+        data: Any = self.adata.X if layer is None else self.adata.layers[layer]
         if data.dtype.kind not in "biuf":
             msg = f"The matrix holds {data.dtype} values, not numbers. Convert it with `.astype(float)`."
             raise TypeError(msg)

@@ -190,4 +190,4 @@ def _weighted_ratio(log_ratio: FloatArray, variance: FloatArray) -> float:
     if not len(log_ratio) or not variance.min() > 0:
         return 1.0
     precision = 1 / variance
-    return 2 ** (log_ratio @ precision / precision.sum())
+    return float(2 ** (log_ratio @ precision / precision.sum()))

@@ -87,12 +87,12 @@ def _block_correlations(block: Block, *, model: LinearModel, clusters: Clusters)
     n_genes, width = len(solution.df), model.basis.shape[1] + 1
     # The rotation costs samples x blocks², which very many blocks do not repay.
     if solution.weights.shape[1] == 1 and len(sizes) ** 2 <= 10 * width * n_genes:
-        return _reml(*_shares_by_spectrum(solution, clusters), sizes.max())
+        return _reml(*_shares_by_spectrum(solution, clusters), int(sizes.max()))
     weights, root = (np.broadcast_to(a, (*a.shape[:-1], n_genes)) for a in (solution.weights, solution.root))
     solution = replace(solution, weights=weights, root=root)
-    step = max(1, _WORKING_SIZE // (width * max(len(sizes), width * min(len(sizes), sizes.max()))))
+    step = max(1, _WORKING_SIZE // (width * max(len(sizes), width * min(len(sizes), int(sizes.max())))))
     parts = (slice(start, start + step) for start in range(0, n_genes, step))
-    return np.concatenate([_reml(*_shares_by_gene(solution, clusters, part), sizes.max()) for part in parts])
+    return np.concatenate([_reml(*_shares_by_gene(solution, clusters, part), int(sizes.max())) for part in parts])
 
 
 def _identified(

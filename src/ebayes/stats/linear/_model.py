@@ -139,7 +139,7 @@ def _as_columns(contrasts: ArrayLike | None, n_columns: int) -> FloatArray:
 
 def _correlated_blocks(blocks: ArrayLike, correlation: float) -> Clusters:
     _, codes, sizes = np.unique(np.asarray(blocks), return_inverse=True, return_counts=True)
-    lowest = -1 / max(sizes.max() - 1, 1)
+    lowest = -1 / max(int(sizes.max()) - 1, 1)
     if not lowest < correlation < 1:
         msg = f"With blocks of up to {sizes.max()} the correlation must lie in ({lowest:.3g}, 1), not at {correlation}."
         raise ValueError(msg)

@@ -148,7 +148,7 @@ def fit_evidence(evidence: Evidence, patterns: PatternSet, clustering: Clusterin
     check_size(n_genes, len(patterns), largest)
     check_enough_genes(n_genes, largest)
     if clustering.given is not None:
-        check_enough_genes(np.bincount(clustering.given, minlength=largest).min())
+        check_enough_genes(int(np.bincount(clustering.given, minlength=largest).min()))
     price = {"aic": 2, "bic": np.log(n_genes), "hq": 2 * np.log(np.log(n_genes))}[clustering.criterion]
     free = largest > 1 or not evidence.regularised
 
