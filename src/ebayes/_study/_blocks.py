@@ -24,7 +24,7 @@ from ebayes._typing import IntArray
 from ebayes.stats._expression import Axis, Expression, TaskFor, merge
 
 #: Sizes in values. Smaller blocks would spend their time in Python, and larger ones waiting for memory.
-_BLOCK_RANGE = (2**17, 2**19)
+_BLOCK_RANGE = (2**17, 3 * 2**17)
 _SLAB = 2**24
 #: Below this, threads spend more time handing over Python's lock than they save.
 _MIN_TO_THREAD = 2**22

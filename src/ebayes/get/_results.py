@@ -86,13 +86,17 @@ def results(
     if fdr is not None and layout["fdr"] not in fields:
         msg = f"This table of {key!r} holds no test, so `fdr` does not apply."
         raise ValueError(msg)
-    columns = {name: _joined([fit.gene(field, label) for fit, label in parts]) for name, field in fields.items()}
+
+    def column(name: str) -> Any:
+        """Joined when it is needed, so that a long table is not held twice."""
+        return _joined([fit.gene(fields[name], label) for fit, label in parts])
+
     keep = np.ones(len(parts) * result.adata.n_vars, dtype=bool)
     if fdr is not None:
-        keep &= columns[layout["fdr"]] <= fdr
+        keep &= column(layout["fdr"]) <= fdr
     if min_log2fc is not None:
-        keep &= np.abs(columns[layout["effect"]]) >= min_log2fc
-    ranking = [-np.abs(columns[name[1:]]) if name[0] == "-" else columns[name] for name in layout["order"]]
+        keep &= np.abs(column(layout["effect"])) >= min_log2fc
+    ranking = [-np.abs(column(name[1:])) if name[0] == "-" else column(name) for name in layout["order"]]
     rows = best_first(ranking, keep)
     part, gene = np.divmod(rows, max(result.adata.n_vars, 1))
     if n_top is not None:
@@ -103,7 +107,7 @@ def results(
     for name, labels in {"stratum": [fit.stratum for fit, _ in parts], "comparison": [c for _, c in parts]}.items():
         if labels[0] is not None:
             table[name] = pd.Index(labels).take(part)
-    table |= {name: values.take(rows) for name, values in columns.items()}
+    table |= {name: column(name).take(rows) for name in fields}
     table["status"] = _status(_joined([fit.gene("status") for fit, _ in parts]).take(rows), ranking[0][rows])
     for name in as_list(var_columns):
         values = Source(result.adata).gene_column(name, "var_columns").array.take(gene)

@@ -31,6 +31,8 @@ def best_of_several(call, budget=1.5):
 def in_fresh_process(*command, threads=None):
     """Run a command that prints JSON on its last line, with BLAS left to choose its own kernels."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("OPENBLAS", "OMP_"))}
+    # As after an installation, the code is compiled once.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     if threads:
         environment |= {"OPENBLAS_NUM_THREADS": str(threads), "OMP_NUM_THREADS": str(threads)}
     environment["PYTHONPATH"] = os.pathsep.join([str(HERE.parents[1]), str(HERE.parents[2] / "src")])

@@ -201,7 +201,8 @@ def _descending_root(
 ) -> FloatArray:
     """Where each wanted gene's `gap` falls through zero, or the limit that it runs into. Secant steps in a bracket."""
     roots, genes = np.full(len(wanted), np.nan), np.flatnonzero(wanted)
-    x, below, above = np.zeros(len(genes)), np.full(len(genes), -np.inf), np.full(len(genes), np.inf)
+    x: FloatArray = np.zeros(len(genes))
+    below, above = np.full(len(genes), -np.inf), np.full(len(genes), np.inf)
     # An imagined earlier point gives the first step the slope of a balanced design, -1.
     last_x, last_value = x - 1, None
     for _ in range(_MAX_STEPS):
