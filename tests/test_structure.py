@@ -87,7 +87,7 @@ def test_tools_take_groupby_or_a_key(function):
     assert list(parameters)[1] == ("key" if from_a_result else "groupby")
     if not from_a_result:
         shared = {"covariates", "split_by", "layer", "mod", "mask_obs", "mask_var", "input_scale", "key_added", "copy"}
-        assert shared <= set(parameters)
+        assert shared | {"rng"} <= set(parameters)
 
 
 @public("pl")

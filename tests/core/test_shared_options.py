@@ -21,7 +21,6 @@ def adata():
         (eb.tl.variance_classes, "robust", "absolute deviations"),
         (eb.tl.factors, "trend", "tl.factor_adjusted_t"),
         (eb.tl.factor_adjusted_t, "loss", "X_factors"),
-        (eb.tl.factor_adjusted_t, "rng", "no random numbers"),
     ],
 )
 def test_an_option_of_another_tool_is_explained(adata, tool, option, way_out):

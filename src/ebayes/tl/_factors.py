@@ -54,6 +54,7 @@ def factors(
     correlation: float | None = None,
     key_added: str = "factors",
     copy: bool = False,
+    rng: Any = None,
 ) -> Data | None:
     """Find hidden factors, such as batches or the mix of cells, that make genes move together.
 
@@ -79,6 +80,8 @@ def factors(
         As in :func:`moderated_t`.
     layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights, counts, key_added, copy
         Which values to use, and where the results go: see :ref:`shared-arguments`.
+    rng
+        Has no effect: no random numbers are drawn, so every run gives the same result.
 
     Returns
     -------
@@ -151,6 +154,7 @@ def factor_adjusted_t(
     adjusted_layer: str | None = None,
     key_added: str = "adjusted",
     copy: bool = False,
+    rng: Any = None,
 ) -> Data | None:
     """Test which genes differ once hidden factors are allowed for.
 
@@ -181,6 +185,8 @@ def factor_adjusted_t(
         The name of a new layer for the log2 values without the factors' part. It is for plots: the tools refuse it.
     layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights, counts, key_added, copy
         Which values to use, and where the results go: see :ref:`shared-arguments`.
+    rng
+        Has no effect: no random numbers are drawn, so every run gives the same result.
 
     Returns
     -------

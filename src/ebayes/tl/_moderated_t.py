@@ -59,6 +59,7 @@ def moderated_t(
     adjust_globally: bool = False,
     key_added: str = "de",
     copy: bool = False,
+    rng: Any = None,
 ) -> Data | None:
     """Test which genes differ, with a linear model for each gene and variances shrunk towards a common prior.
 
@@ -75,6 +76,8 @@ def moderated_t(
         What to test: see :ref:`shared-arguments`.
     layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights, counts, key_added, copy
         Which values to use, and where the results go: see :ref:`shared-arguments`.
+    rng
+        Has no effect: no random numbers are drawn, so every run gives the same result.
     estimate_weights
         Estimate a quality weight for each sample, so that noisy samples count for less.
     spots

@@ -7,12 +7,10 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_FOR_EVERY_TOOL = {"rng": "It draws no random numbers, so every run gives the same result."}
-
 
 def explains_missing(reasons: Mapping[tuple[str, ...], str]) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make a tool say why it lacks some arguments that other tools take, and what to do instead."""
-    reason_for = _FOR_EVERY_TOOL | {name: reason for names, reason in reasons.items() for name in names}
+    reason_for = {name: reason for names, reason in reasons.items() for name in names}
 
     def decorate(tool: Callable[P, R]) -> Callable[P, R]:
         @wraps(tool)

@@ -71,6 +71,7 @@ def patterns(
     max_iter: int = 200,
     key_added: str = "pattern",
     copy: bool = False,
+    rng: Any = None,
 ) -> Data | None:
     """Give each gene the probability of each pattern in which conditions share a mean, such as ``A = B | C``.
 
@@ -117,6 +118,8 @@ def patterns(
         The limit on iterations. Reaching it gives a `ConvergenceWarning`.
     key_added, copy
         Where the results go, and whether into a new object.
+    rng
+        Has no effect: no random numbers are drawn, so every run gives the same result.
 
     Returns
     -------

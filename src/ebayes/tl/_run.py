@@ -35,7 +35,7 @@ def method_of(tool: str) -> Callable[[Method], Method]:
 
 def run(tool: str, given: Mapping[str, Any], *, test_needed: bool = True, zeros_allowed: bool = False) -> Data | None:
     """Run a tool. `given` holds all its arguments: the shared ones make the study, and its method gets the others."""
-    options = dict(given)
+    options = {name: value for name, value in given.items() if name != "rng"}
     data, key, copy = options.pop("adata"), options.pop("key_added"), options.pop("copy")
     request = Request(**{field.name: options.pop(field.name) for field in fields(Request) if field.name in options})
     if not isinstance(options.get("counts"), Counts | None):

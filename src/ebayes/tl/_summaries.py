@@ -70,7 +70,7 @@ def _check_arguments(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> N
             f"numbers, as in {{'t': 't_value', 'sd': 'sigma', 'df': 10}}, but is {given['summaries']!r}."
         )
         raise ValueError(msg)
-    apply = {"adata", "mod", "mask_var", "key_added", "copy", *_OPTIONS}
+    apply = {"adata", "mod", "mask_var", "key_added", "copy", "rng", *_OPTIONS}
     unchanged = {name for name, v in given.items() if isinstance(v, str | bool | None) and v == defaults.get(name)}
     if idle := [name for name in given if name not in apply | unchanged]:
         msg = f"With `summaries` no model is fitted, so {listed(idle)} can have no effect. Leave out one or the other."

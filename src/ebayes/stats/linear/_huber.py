@@ -51,7 +51,7 @@ def solve_huber(model: LinearModel, block: Block) -> Solution:
     return replace(
         plain,
         estimate=np.where(resistant & ~np.isnan(plain.estimate), estimate, plain.estimate),
-        residuals=np.where(resistant, residuals, plain.residuals),
+        get_residuals=lambda: np.where(resistant, residuals, plain.residuals),
         sum_squares=np.where(resistant, variance * plain.df, plain.sum_squares),
         contrast_root=plain.contrast_root * np.sqrt(inflation / _EFFICIENCY),
     )

@@ -3,7 +3,9 @@
 Genes run along the last axis of every array. Where all genes share their weights that axis has length 1.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -23,8 +25,8 @@ class Solution:
     model: LinearModel
     #: Samples x genes (or x 1): the weights in effect, 0 where a value is missing.
     weights: FloatArray
-    #: Samples x genes, in the units of the values. Meaningless where the weight is 0.
-    residuals: FloatArray
+    #: Gives the `residuals`, which a plain fit does not need.
+    get_residuals: Callable[[], FloatArray]
     #: The unweighted mean of each gene's observed values.
     mean: FloatArray
     #: The weighted (and, with blocks, whitened) residual sum of squares, and its degrees of freedom.
@@ -36,6 +38,11 @@ class Solution:
     contrast_root: FloatArray
     #: Dimensions x dimensions x genes (or x 1): the same for the coefficients of the model's basis.
     root: FloatArray
+
+    @property
+    def residuals(self) -> FloatArray:
+        """Samples x genes, in the units of the values. Meaningless where the weight is 0."""
+        return self.get_residuals()
 
     @property
     def variance(self) -> FloatArray:
@@ -98,6 +105,7 @@ def solve(model: LinearModel, block: Block) -> Solution:
     basis, clusters = model.basis, model.clusters
     precision = None if clusters is None else _Precision.of(weights, clusters)
     shared = weights.shape[1] == 1
+    absorbed = clusters is not None and clusters.correlation is None
     unweighted = block.weights is None and shared and weights.min() > 0
 
     if precision is not None:
@@ -111,18 +119,20 @@ def solve(model: LinearModel, block: Block) -> Solution:
         projection = (weights * basis).T @ values if shared else basis.T @ (weights * values)
     effects = multiply(root, projection)
     coefficients = multiply(root.transpose(1, 0, 2), effects)
-    residuals = np.subtract(values, basis @ coefficients, out=values)
+    explained = np.einsum("ig,ig->g", effects, effects)
 
-    rank = np.count_nonzero(root.any(axis=1), axis=0)
-    if precision is None:
-        sum_squares = _sum_squares(residuals, None if unweighted else weights)
-    elif precision.clusters.correlation is None:
-        residuals -= precision.cluster_part(residuals)
-        sum_squares, rank = _sum_squares(residuals, weights), rank + np.count_nonzero(precision.shrink, axis=0)
-    else:
-        sum_squares = precision.sum_squares(residuals)
+    @cache
+    def residuals() -> FloatArray:
+        left = np.subtract(values, basis @ coefficients, out=values)
+        return np.subtract(left, precision.cluster_part(left), out=left) if precision and absorbed else left
+
+    sum_squares = np.einsum("sg,sg->g", values, values) - explained if unweighted and not precision else None
+    # That difference spares forming the residuals, but loses digits where a fit is nearly perfect.
+    if sum_squares is None or np.any(sum_squares < 1e-3 * explained):
+        weighted = precision.times(residuals()) if precision and not absorbed else weights * residuals()
+        sum_squares = np.einsum("sg,sg->g", weighted, residuals())
     # A perfect fit leaves rounding error, which would pass for a tiny variance.
-    rounding = 1e-22 * np.einsum("ig,ig->g", effects, effects) + 1e-28 * mean**2 * weights.sum(axis=0)
+    rounding = 1e-22 * explained + 1e-28 * mean**2 * weights.sum(axis=0)
     sum_squares[~(sum_squares > rounding)] = 0
 
     estimate = model.contrasts.T @ coefficients
@@ -132,6 +142,8 @@ def solve(model: LinearModel, block: Block) -> Solution:
         outside = np.linalg.norm(model.contrasts.T @ null, axis=0)
         estimable = outside <= 1e-6 * np.linalg.norm(model.contrasts, axis=0)[:, None]
         estimate = np.where(estimable, estimate, np.nan)
+    rank = np.count_nonzero(root.any(axis=1), axis=0)
+    rank = rank + np.count_nonzero(precision.shrink, axis=0) if precision and absorbed else rank
     df = np.broadcast_to(np.count_nonzero(weights, axis=0) - rank, mean.shape).astype(float)
     return Solution(model, weights, residuals, mean, sum_squares, df, estimate, model.contrasts.T @ root, root)
 

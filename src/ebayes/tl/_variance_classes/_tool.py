@@ -63,6 +63,7 @@ def variance_classes(
     max_iter: int = 1000,
     key_added: str = "variance",
     copy: bool = False,
+    rng: Any = None,
 ) -> Data | None:
     """Class each gene as ``higher``, ``equal`` or ``lower`` in variance in a group than in the reference.
 
@@ -90,6 +91,8 @@ def variance_classes(
     layer, mod, mask_obs, mask_var, input_scale, pseudocount, cells_as_samples, weights, counts, key_added, copy
         Which values to use, and where the results go: see :ref:`shared-arguments`. Of `counts`, the filter and the
         library sizes apply: each gene's own dispersion takes the place of voom's trend.
+    rng
+        Has no effect: no random numbers are drawn, so every run gives the same result.
     method
         ``"moderated"``, or ``"marginal"``, which takes no covariates or weights.
     threshold
