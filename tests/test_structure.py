@@ -52,8 +52,8 @@ def test_data_flows_one_way(layer):
     found, allowed = list(imports(layer)), MAY_IMPORT[layer] | EVERYWHERE | {layer}
     assert found
     if layer == "tl":
-        # These two start from a stored result.
-        found = [(f, name) for f, name in found if f not in ("_gene_sets.py", "_shuffle_check.py") or "get" not in name]
+        # The shuffle check reads a stored result's tables.
+        found = [(f, name) for f, name in found if f != "_shuffle_check.py" or "get" not in name]
     assert [(file, name) for file, name in found if name[0] == "ebayes" and name[1] not in allowed] == []
     assert [(file, name) for file, name in found if name[0] in NEVER.get(layer, ())] == []
 

@@ -10,7 +10,15 @@ from mudata import MuData
 
 import ebayes as eb
 from ebayes._messages import EbayesWarning
+from ebayes.stats.linear._design import orthonormal
 from ebayes.tl._run import METHODS
+
+
+def null_basis(design):
+    """Samples x dimensions: an orthonormal basis of the design with nothing in what is tested."""
+    along = design.space.over_samples(design.tested)
+    along = orthonormal(along / np.linalg.norm(along, axis=0))
+    return orthonormal(design.space.basis - along @ (along.T @ design.space.basis), scale=1e3)
 
 
 def study(n_genes=60, effect=0.0, **columns):
@@ -191,7 +199,7 @@ def test_an_interaction_is_shuffled_with_its_main_effects_in_place(check, frame)
     assert table["n_calls_real"].iloc[0] >= 20
     assert table["n_calls"].median() == 0
     for shuffled in designs:
-        assert spans(shuffled.null_basis(), np.column_stack([np.ones(24), a, b]))
+        assert spans(null_basis(shuffled), np.column_stack([np.ones(24), a, b]))
         assert not spans(shuffled.matrix, a * b)
 
 

@@ -1,7 +1,7 @@
 """Names that every file format can hold."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 #: The entry of `uns`, and the prefix in `varm`, of what the `pp` steps record.
 RECORDS = "ebayes"
@@ -31,3 +31,8 @@ def safe_names(labels: Iterable[str]) -> list[str]:
         names.append(name)
         taken.add(name.casefold())
     return names
+
+
+def comparison_suffixes(comparisons: Sequence[str]) -> list[str]:
+    """What each comparison's columns end in. An only comparison needs no suffix."""
+    return [f"_{name}" for name in safe_names(comparisons)] if len(comparisons) > 1 else [""]

@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from ebayes._messages import listed, suggest
 from ebayes._store._encode import decode, scalar
-from ebayes._store._names import safe_names
+from ebayes._store._names import comparison_suffixes
 from ebayes._store._objects import in_memory, modality
 from ebayes._typing import FloatArray, IntArray
 
@@ -192,7 +192,7 @@ class Fit:
 
     @cached_property
     def _suffixes(self) -> list[str]:
-        return [f"_{name}" for name in safe_names(self.comparisons)] if len(self.comparisons) > 1 else [""]
+        return comparison_suffixes(self.comparisons)
 
     def comparison(self, comparison: str | None = None) -> int:
         """The position of a comparison, which must be named if there are several."""

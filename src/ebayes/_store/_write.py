@@ -11,7 +11,7 @@ from anndata import AnnData
 from ebayes._messages import listed
 from ebayes._store._encode import decode, encode
 from ebayes._store._layers import LayerRecord, forget_layer, record_layer
-from ebayes._store._names import check_key, safe_names
+from ebayes._store._names import check_key, comparison_suffixes, safe_names
 from ebayes._store._objects import all_or_nothing, in_memory
 from ebayes._store._output import Output
 from ebayes._store._read import FORMAT, is_result, stored_record
@@ -95,8 +95,7 @@ def _directory(key: str, fit: Fitted, sample_names: pd.Index) -> dict[str, Any]:
 
 def _add_columns(frame: dict[str, Any], fit: Fitted, suffix: str, n_genes: int) -> dict[str, list[str]]:
     """Add a fit's fields to the columns of `varm[key]`, and give the columns of each field."""
-    comparisons = fit.output.comparisons
-    labels = [f"_{name}" for name in safe_names(comparisons)] if len(comparisons) > 1 else [""]
+    labels = comparison_suffixes(fit.output.comparisons)
     columns, by_comparison = {}, _by_comparison(fit.output)
     for field, values in {**fit.output.genes, **fit.all_genes}.items():
         parts = [values] if field not in by_comparison else values if isinstance(values, list) else values.T

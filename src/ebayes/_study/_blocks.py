@@ -44,6 +44,10 @@ class Matrix:
         stored = self.data._meta if self.on_dask else self.data
         return {"csr": "samples", "csc": "genes"}.get(getattr(stored, "format", ""))  # type: ignore[return-value]
 
+    def against_the_file(self, axis: int) -> bool:
+        """Whether this is a backed sparse matrix that is stored along the other axis."""
+        return isinstance(self.data, CSRDataset if axis else CSCDataset)
+
     @cached_property
     def _by_gene(self) -> Any:
         return _sliceable(self.data, 1)
@@ -58,7 +62,7 @@ class Matrix:
             whole = self._by_gene if axis else self._by_sample
             return whole if span == slice(0, whole.shape[axis]) else _along(whole, span, axis)
         _check_whole(self.data)
-        if isinstance(self.data, CSCDataset if axis == 0 else CSRDataset):
+        if self.against_the_file(axis):
             # Slicing against the grain of the file would load all of it at once.
             step = max(1, _SLAB // 4 // self.data.shape[axis])
             starts = range(0, across.max() + 1, step)
@@ -67,13 +71,10 @@ class Matrix:
         return _along(self.data, span, axis)
 
 
-def expression_of(matrices: Mapping[str, Any], samples: IntArray, genes: IntArray, *, dense: bool = True) -> Expression:
-    """Stored matrices as an `Expression`, at increasing positions. Keys are fields of `Block`.
-
-    With `dense=False`, tasks get each block in its stored dtype, and as a SciPy matrix if it is stored as sparse.
-    """
+def expression_of(matrices: Mapping[str, Any], samples: IntArray, genes: IntArray) -> Expression:
+    """Stored matrices as an `Expression`, at increasing positions. Keys are fields of `Block`."""
     wrapped = {name: data if isinstance(data, Matrix) else Matrix(data) for name, data in matrices.items()}
-    return Expression(wrapped, samples, genes, partial(map_blocks, dense=dense))
+    return Expression(wrapped, samples, genes, map_blocks)
 
 
 def map_blocks(
@@ -85,7 +86,10 @@ def map_blocks(
     *,
     dense: bool = True,
 ) -> Iterator[Any]:
-    """Run a task on consecutive blocks of genes or of samples, and yield the results in order."""
+    """Run a task on consecutive blocks of genes or of samples, and yield the results in order.
+
+    With `dense=False`, tasks get each block in its stored dtype, and as a SciPy matrix if it is stored as sparse.
+    """
     number = int(axis == "genes")
     along, across = (genes, samples) if number else (samples, genes)
     values = matrices["values"]
@@ -153,7 +157,7 @@ def _slab_spans(matrix: Matrix, along: IntArray, axis: int) -> Iterator[tuple[sl
     """For each slab, the part of `along` that it holds and its span in the stored matrix."""
     length, breadth = matrix.data.shape[axis], matrix.data.shape[1 - axis]
     width = max(1, _SLAB // max(breadth, 1))
-    if not (matrix.in_memory or matrix.on_dask) and matrix.grain == ("samples" if axis else "genes"):
+    if matrix.against_the_file(axis):
         # Each slab against the grain costs a read of the whole file, so it takes as many stored values as fit.
         width = max(width, 2 * _SLAB * length // max(matrix.data.group["data"].shape[0], 1))
     if matrix.in_memory or not len(along):

@@ -52,12 +52,6 @@ class Design:
         """Columns x contrasts that span all that is tested: the F test's, or else the comparisons'."""
         return self.contrasts if self.joint is None else self.joint
 
-    def null_basis(self) -> FloatArray:
-        """Samples x dimensions: an orthonormal basis of the design with nothing in what is tested."""
-        along = self.space.over_samples(self.tested)
-        along = orthonormal(along / np.linalg.norm(along, axis=0))
-        return orthonormal(self.space.basis - along @ (along.T @ self.space.basis), scale=1e3)
-
 
 def build_design(sheet: Sheet, request: Request, *, test_needed: bool) -> Design:
     """The design for the samples of `sheet`. A stratum makes the comparisons that it can; a whole study all or none."""

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from ebayes import _store, stats
-from ebayes._messages import check_choice, logger, timed_call
-from ebayes._study import Data, InputScale, Mask, Names, Request, Source, Values, Weights, read_values
+from ebayes._messages import check_choice, timed_call
+from ebayes._study import Data, InputScale, Mask, Names, Request, Values, Weights, read_values
 from ebayes._study._transforms import as_logs, with_weights, without_empty_samples
 from ebayes._study._unwanted import unwanted_design
 from ebayes._typing import FloatArray
+from ebayes.pp._write import write_layers
 
 __all__ = ["normalize_between_samples", "remove_batch_effect"]
 
@@ -192,22 +192,3 @@ def _write(
     record = _store.LayerRecord(scale, for_plots or before.for_plots, before.trend, before.weights, facts)
     summary = f"{done}: {len(values.samples):,} samples x {len(values.genes):,} genes of {before}, now {scale}"
     return write_layers(data, source, {key: (result, record)}, [source.layer_name(layer)], summary, copy=copy)
-
-
-def write_layers(
-    data: Data,
-    source: Source,
-    layers: Mapping[str, tuple[FloatArray, _store.LayerRecord]],
-    inputs: list[str | None],
-    summary: str,
-    *,
-    copy: bool,
-    **columns: Any,
-) -> Data | None:
-    """Write a step's layers and columns to the object or to its copy, never over one of its `inputs`, and log it."""
-    _store.check_writable(source.adata, copy=copy)
-    data = data.copy() if copy else data
-    clash = next((name for name in inputs if name in layers), None)
-    _store.write_step(_store.modality(data, source.mod)[0], layers=layers, source_layer=clash, **columns)
-    logger.info("%s. Wrote %s.", summary, " and ".join(f"layers[{name!r}]" for name in layers))
-    return data if copy else None

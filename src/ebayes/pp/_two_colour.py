@@ -15,7 +15,7 @@ from ebayes._study import Data, Level, Source, categories, expression_of, is_mis
 from ebayes._study._dyes import dye_design
 from ebayes._study._transforms import read_channel, read_layer, recorded_facts, with_weights
 from ebayes._typing import FloatArray
-from ebayes.pp._normalize import write_layers
+from ebayes.pp._write import write_layers
 from ebayes.stats._expression import Block
 from ebayes.stats.normalize import _within
 from ebayes.stats.normalize._between import gene_means

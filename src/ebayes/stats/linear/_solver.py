@@ -126,11 +126,15 @@ def solve(model: LinearModel, block: Block) -> Solution:
         left = np.subtract(values, basis @ coefficients, out=values)
         return np.subtract(left, precision.cluster_part(left), out=left) if precision and absorbed else left
 
-    sum_squares = np.einsum("sg,sg->g", values, values) - explained if unweighted and not precision else None
-    # That difference spares forming the residuals, but loses digits where a fit is nearly perfect.
-    if sum_squares is None or np.any(sum_squares < 1e-3 * explained):
-        weighted = precision.times(residuals()) if precision and not absorbed else weights * residuals()
-        sum_squares = np.einsum("sg,sg->g", weighted, residuals())
+    if precision is not None:
+        sum_squares = _sum_squares(residuals(), weights) if absorbed else precision.sum_squares(residuals())
+    elif not unweighted:
+        sum_squares = _sum_squares(residuals(), weights)
+    else:
+        # This difference spares forming the residuals, but loses digits where a fit is nearly perfect.
+        sum_squares = _sum_squares(values, None) - explained
+        if np.any(sum_squares < 1e-3 * explained):
+            sum_squares = _sum_squares(residuals(), None)
     # A perfect fit leaves rounding error, which would pass for a tiny variance.
     rounding = 1e-22 * explained + 1e-28 * mean**2 * weights.sum(axis=0)
     sum_squares[~(sum_squares > rounding)] = 0
